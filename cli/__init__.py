@@ -1,0 +1,1 @@
+"""The `wsi` command: options in, one library call, results out."""

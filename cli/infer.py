@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+import wsi_pipeline
+
+from . import options, terminal
+
+
+def infer(
+    model: Annotated[
+        list[str],
+        typer.Option(
+            help="A bundled name, a training run's folder, a checkpoint file or hf:ORG/REPO."
+            " Repeat it to run several on one read."
+        ),
+    ],
+    slides: options.SomeSlides = None,
+    output: options.Workspace = options.WORKSPACE,
+    input_mpp: options.InputMpp = None,
+    stride: Annotated[
+        int | None, typer.Option(help="Working pixels between windows. Default: the model's own.")
+    ] = None,
+    device: options.Device = "auto",
+    batch_size: Annotated[
+        int | None, typer.Option(help="Patches in a batch. Default: what suits the device.")
+    ] = None,
+    tta: Annotated[
+        bool, typer.Option("--tta", help="Average over flips and quarter turns; 8× the work.")
+    ] = False,
+    workers: options.Workers = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Predict class probabilities for every window of tissue."""
+    with terminal.reporting(verbose):
+        outcomes = wsi_pipeline.infer(
+            slides or (),
+            output,
+            model=model,
+            input_mpp=input_mpp,
+            stride=stride,
+            device=device,
+            batch_size=batch_size,
+            tta=tta,
+            workers=workers,
+            progress=terminal.progress,
+        )
+    terminal.finish(outcomes)

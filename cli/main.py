@@ -1,0 +1,42 @@
+"""The entry point."""
+
+from typing import Annotated
+
+import typer
+
+from .demo import demo
+from .export import export
+from .heatmap import heatmap
+from .infer import infer
+from .info import info
+from .tile import tile
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, info, tile, infer, heatmap, export):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"wsi-pipeline {version('wsi-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def wsi(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Whole-slide pathology images to heatmaps. For research, not diagnosis.
+
+    Try `wsi demo`. Then: `wsi tile SLIDE`, `wsi infer --model madensenet`, `wsi heatmap`.
+    """

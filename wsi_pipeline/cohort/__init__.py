@@ -1,0 +1,1 @@
+"""Many slides at once: what the inputs are, and where their outputs go."""

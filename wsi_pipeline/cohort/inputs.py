@@ -1,0 +1,87 @@
+"""From slides, folders and manifests to a list of slides with unique ids."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+from ..tables import Row, read_table, same_name
+
+Paths = str | Path | Iterable[str | Path]
+
+_SLIDE_SUFFIX = re.compile(
+    r"\.(ome\.(tiff?|btf)|svs|tiff?|btf|ndpi|mrxs|scn|bif|czi|dcm|vms|vmu|svslide|png|jpe?g)$", re.I
+)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One slide to work on."""
+
+    id: str
+    path: Path
+    input_mpp: float | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.id) or same_name(self.id) == "slides.csv":
+            raise UsageError(
+                f"{self.path}: the id {self.id!r} cannot name a folder. Rename the file, or give"
+                " another id in a manifest."
+            )
+
+
+def slide_id(path: Path) -> str:
+    return _SLIDE_SUFFIX.sub("", path.name)
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+
+
+def find_slides(inputs: Paths, input_mpp: float | None = None) -> list[Entry]:
+    """`input_mpp` serves every slide for which a manifest gives none."""
+    entries: list[Entry] = []
+    for path in as_paths(inputs):
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            found = [manifest_entry(row, input_mpp) for row in read_table(path, "path")]
+        else:
+            files = _slides_below(path) if path.is_dir() else [path]
+            found = [Entry(slide_id(file), file, input_mpp) for file in files]
+        if not found:
+            raise UsageError(f"{path}: holds no slides. Name slide files, or a folder of them.")
+        entries += found
+    return unique(entries)
+
+
+def manifest_entry(row: Row, input_mpp: float | None) -> Entry:
+    row.required("path")
+    path = row.path("path") or Path()
+    own_mpp = row.number("input_mpp")
+    return Entry(row.text("id") or slide_id(path), path, input_mpp if own_mpp is None else own_mpp)
+
+
+def unique(entries: list[Entry]) -> list[Entry]:
+    by_id: dict[str, Entry] = {}
+    for entry in entries:
+        first = by_id.setdefault(same_name(entry.id), entry)
+        if (first.path.resolve(), first.input_mpp) != (entry.path.resolve(), entry.input_mpp):
+            raise UsageError(
+                f"{first.path} and {entry.path} both have the id {entry.id!r}. Rename one, or give"
+                " ids in a manifest."
+            )
+    return list(by_id.values())
+
+
+def _slides_below(folder: Path) -> list[Path]:
+    """In all subfolders but hidden ones, workspaces and the data folders of MRXS slides."""
+    slides = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            slides += [path] if _SLIDE_SUFFIX.search(path.name) else []
+        elif not any((path / marker).exists() for marker in ("slide.json", "Slidedat.ini")):
+            slides += _slides_below(path)
+    return slides

@@ -1,0 +1,222 @@
+"""The workspace: a folder a slide, and slides.csv over all of them."""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, fields, replace
+from pathlib import Path
+from typing import Literal
+
+import simplejpeg
+from pydantic import BaseModel, TypeAdapter
+
+from ..errors import ModelError, StoreError, UsageError, WsiError
+from ..files import atomic
+from ..geometry import Frame, Pixels
+from ..patches.survey import Survey
+from ..predictions import Summary
+from ..slides.resolution import require_plausible
+from ..tables import write_table
+from .inputs import Entry, Paths, find_slides
+
+DEFAULT_WORKSPACE = Path("wsi-out")
+FORMAT_VERSION = 1
+PREDICTIONS, SUMMARY, HEATMAP = "predictions.csv", "summary.json", "heatmap.png"
+
+Status = Literal["ok", "no-tissue", "failed"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one slide under one model; the model is empty for a slide as such."""
+
+    id: str
+    model: str = ""
+    status: Status = "ok"
+    patches: int | None = None
+    score: float | None = None
+    """For two classes, the highest probability of the second in any window."""
+    error: str = ""
+    output: Path | None = None
+
+
+class Record(BaseModel):
+    """slide.json: what the workspace remembers of a slide."""
+
+    format_version: Literal[1] = 1
+    path: Path
+    input_mpp: float | None
+    fingerprint: str
+    frame: Frame
+    overview_mpp: float
+    min_tissue: float
+
+
+def fingerprint(path: Path) -> str:
+    """Tells slides apart from their size and both ends, and survives a copy or a move."""
+    ends, size = 2**18, path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(ends)
+        file.seek(max(size - ends, 0))
+        return hashlib.sha256(b"%d%b%b" % (size, head, file.read())).hexdigest()
+
+
+class SlideFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.store = path / "patches.zarr"
+        self.stacks = path / "stacks.zarr"
+        self.tissue_picture = path / "tissue.png"
+        self._record = path / "slide.json"
+        self._overview = path / "overview.jpg"
+        self._status = path / "status.json"
+
+    def record(self) -> Record | None:
+        if not self._record.exists():
+            return None
+        try:
+            saved = json.loads(self._record.read_bytes())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise StoreError(f"{self.path}: was written by a newer wsi-pipeline. Upgrade.")
+            return Record(**saved)
+        except (KeyError, TypeError, ValueError) as error:
+            raise StoreError(f"{self._record}: is damaged. Delete it and tile again.") from error
+
+    def overview(self) -> Pixels:
+        return simplejpeg.decode_jpeg(self._overview.read_bytes())  # type: ignore[no-any-return]
+
+    def models(self) -> list[str]:
+        return sorted(file.parent.name for file in self.path.glob(f"*/{SUMMARY}"))
+
+    def remember(self, entry: Entry, survey: Survey, min_tissue: float) -> Record:
+        """Record a slide. Outputs made from other pixels, or at another scale, are deleted."""
+        old = self.record()
+        new = Record(
+            path=os.path.abspath(entry.path),  # noqa: PTH100 (links keep the name they were given)
+            input_mpp=entry.input_mpp,
+            fingerprint=fingerprint(entry.path),
+            frame=survey.frame,
+            overview_mpp=survey.mask.mpp,
+            min_tissue=min_tissue,
+        )
+        if old and (old.fingerprint, old.frame.slide_mpp) != (new.fingerprint, new.frame.slide_mpp):
+            log.warning("%s: the slide or its resolution changed; dropping its results", entry.id)
+            for model in self.models():
+                self.clear_model(model)
+            for store in filter(Path.exists, (self.store, self.stacks)):
+                shutil.rmtree(store)
+            self._status.unlink(missing_ok=True)
+        with atomic(self._record) as record, atomic(self._overview) as overview:
+            overview.write_bytes(simplejpeg.encode_jpeg(survey.overview, 92))
+            record.write_text(new.model_dump_json(indent=2), encoding="utf-8")
+        return new
+
+    def clear_model(self, model: str) -> None:
+        """The summary is written last and deleted first: its presence vouches for the rest."""
+        for name in (SUMMARY, HEATMAP, PREDICTIONS):
+            (self.path / model / name).unlink(missing_ok=True)
+
+    def outcome(self, summary: Summary, output: Path) -> Outcome:
+        status: Status = "ok" if summary.patches else "no-tissue"
+        name = summary.card.name
+        return Outcome(self.path.name, name, status, summary.patches, summary.score, output=output)
+
+    def outcomes(self) -> list[Outcome]:
+        return _OUTCOMES.validate_json(self._status.read_bytes()) if self._status.exists() else []
+
+    def note(self, outcome: Outcome) -> None:
+        kept = [old for old in self.outcomes() if old.model not in ("", outcome.model)]
+        if outcome.model or outcome.status == "failed" or not kept:
+            kept.append(replace(outcome, output=None))
+        with atomic(self._status) as draft:
+            draft.write_bytes(_OUTCOMES.dump_json(kept, indent=2))
+
+
+_OUTCOMES = TypeAdapter(list[Outcome])
+
+
+class Workspace:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"{self.path}: is a file. Give -o a folder.")
+
+    def folder(self, slide_id: str) -> SlideFolder:
+        return SlideFolder(self.path / slide_id)
+
+    def select(self, inputs: Paths, input_mpp: float | None = None) -> list[Entry]:
+        """The slides named, or else all that are here, with their remembered resolutions."""
+        require_plausible("--input-mpp", input_mpp)
+        if entries := find_slides(inputs, input_mpp):
+            return [self._recall(entry) for entry in entries]
+        entries = [
+            Entry(folder.path.name, record.path, input_mpp or record.input_mpp)
+            for folder in self._folders()
+            if (record := folder.record())
+        ]
+        if not entries:
+            raise UsageError(
+                f"{self.path}: holds no slides. Run `wsi tile SLIDE` first, or name the workspace"
+                " with -o."
+            )
+        return entries
+
+    def for_each(
+        self,
+        entries: list[Entry],
+        work: Callable[[Entry, SlideFolder], list[Outcome]],
+        models: Sequence[str] = ("",),
+        note_failures: bool = True,
+    ) -> list[Outcome]:
+        """Do `work` on every slide. One that fails is logged, noted under `models`, and skipped.
+
+        Stages that only present results do not note failures, which would hide the first cause.
+        """
+        outcomes = []
+        try:
+            for entry in entries:
+                folder = self.folder(entry.id)
+                try:
+                    results = work(entry, folder)
+                except ModelError:
+                    raise  # it would be the same for every slide
+                except Exception as error:
+                    known = isinstance(error, WsiError)
+                    message = str(error) if known else f"{entry.path}: {error!r}"
+                    log.error("%s", message, exc_info=log.isEnabledFor(logging.DEBUG))
+                    results = [Outcome(entry.id, name, "failed", error=message) for name in models]
+                for result in results:
+                    if note_failures or result.status != "failed":
+                        folder.note(result)
+                outcomes += results
+        finally:
+            self._write_table()
+        return outcomes
+
+    def _recall(self, entry: Entry) -> Entry:
+        record = self.folder(entry.id).record()
+        if not record or not entry.path.is_file():
+            return entry
+        if fingerprint(entry.path) == record.fingerprint:
+            return entry if entry.input_mpp else replace(entry, input_mpp=record.input_mpp)
+        if entry.path.resolve() != record.path.resolve():
+            raise UsageError(
+                f"{entry.path} and {record.path}, which {self.path} already holds, both have the id"
+                f" {entry.id!r}. Rename one, or use another workspace with -o."
+            )
+        return entry
+
+    def _folders(self) -> list[SlideFolder]:
+        return [SlideFolder(path) for path in sorted(self.path.glob("*/"))]
+
+    def _write_table(self) -> None:
+        columns = [field.name for field in fields(Outcome)][:-1]
+        rows = [
+            astuple(outcome)[:-1] for folder in self._folders() for outcome in folder.outcomes()
+        ]
+        write_table(self.path / "slides.csv", columns, rows)

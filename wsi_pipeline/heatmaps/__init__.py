@@ -1,0 +1,1 @@
+"""From window probabilities to one raster, and from that to pictures."""

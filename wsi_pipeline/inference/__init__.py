@@ -1,0 +1,1 @@
+"""One engine that feeds windows from reader processes to the networks."""

@@ -1,0 +1,1 @@
+"""The networks, their cards and checkpoints, and the bundled weights."""

@@ -1,0 +1,69 @@
+"""What the trainer and the inference engine expect of every network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .card import Inputs
+
+
+class Options(BaseModel):
+    """Base of each network's options: its backbones, its widths and its paper's ablations."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a network is built from, besides its options."""
+
+    classes: int
+    inputs: Inputs
+    backbone: Callable[..., Any]
+    """Makes a headless timm model from a name and timm's keywords. It is pretrained when training
+    starts, and blank when a checkpoint is about to fill it."""
+
+
+class Network(nn.Module):
+    """A classifier of the views that `preprocess` makes."""
+
+    options_type: ClassVar[type[Options]]
+    recipe: ClassVar[dict[str, Any]]
+    """The paper's way of training, as keys of a recipe file."""
+    compact: ClassVar[dict[str, Any]]
+    """Changes to the recipe that make the network small enough for a CPU."""
+
+    head: nn.Linear
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, blueprint: Blueprint, options: Any) -> None:
+        super().__init__()
+        for name in ("mean", "std"):
+            colour = torch.tensor(getattr(blueprint.inputs, name)).view(1, 3, 1, 1)
+            self.register_buffer(name, colour, persistent=False)
+
+    def standardise(self, view: Tensor) -> Tensor:
+        return (view - self.mean) / self.std
+
+    def embed(self, views: Sequence[Tensor]) -> Tensor:
+        """The N×D features that the head classifies."""
+        raise NotImplementedError
+
+    def forward(self, views: Sequence[Tensor]) -> Tensor:
+        logits: Tensor = self.head(self.embed(views))
+        return logits
+
+    def loss(self, views: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The training loss and the logits."""
+        logits = self(views)
+        return functional.cross_entropy(logits, labels), logits
+
+    def rate_group(self, parameter: str) -> str:
+        """Which of the recipe's learning rates the named parameter follows."""
+        return "all"

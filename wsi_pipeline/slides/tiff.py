@@ -1,0 +1,151 @@
+"""The direct path: Aperio, generic and OME TIFF, with tiles read and decoded on any thread."""
+
+import re
+import struct
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import openslide
+import simplejpeg
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from ..errors import SlideError
+from ..geometry import Box, Pixels, white
+from .base import Level, Slide, shrink, true_downsample
+
+_EXACT_CODECS = {
+    COMPRESSION.NONE,
+    COMPRESSION.LZW,
+    COMPRESSION.PACKBITS,
+    COMPRESSION.DEFLATE,
+    COMPRESSION.ADOBE_DEFLATE,
+    COMPRESSION.ZSTD,
+    COMPRESSION.JPEG,
+    COMPRESSION.JPEG2000,
+    COMPRESSION.APERIO_JP2000_RGB,
+}
+_MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_RESOLUTION_UNITS = {tifffile.RESUNIT.INCH: 25_400.0, tifffile.RESUNIT.CENTIMETER: 10_000.0}
+_MAX_JPEG_SHRINK = 8  # libjpeg can decode at a half, a quarter and an eighth
+
+
+class TiffSlide(Slide):
+    reader = "direct TIFF"
+
+    def __init__(
+        self, path: Path, file: tifffile.TiffFile, pages: list[Any], input_mpp: float | None
+    ) -> None:
+        self._file, self._pages = file, pages
+        file.filehandle.set_lock(True)
+        base = pages[0].imagewidth, pages[0].imagelength
+        levels = []
+        for index, page in enumerate(pages):
+            if np.add(page.dataoffsets, page.databytecounts).max() > file.filehandle.size:
+                raise SlideError(f"{path}: is truncated. Copy it again.")
+            size, tile = (page.imagewidth, page.imagelength), (page.chunks[1], page.chunks[0])
+            levels.append(Level(index, size, true_downsample(base, size, tile), tile))
+        super().__init__(path, levels, _stated_mpp(file), input_mpp)
+
+    @classmethod
+    def try_open(cls, path: Path, input_mpp: float | None) -> Self | None:
+        if openslide.OpenSlide.detect_format(path) not in ("aperio", "generic-tiff", None):
+            return None
+        try:
+            file = tifffile.TiffFile(path)
+        except (tifffile.TiffFileError, struct.error):
+            return None
+        try:
+            pyramid = file.series[0].levels if file.series else []
+            if pyramid and all(level.axes == "YXS" and _exact(level.keyframe) for level in pyramid):
+                return cls(path, file, [level.keyframe for level in pyramid], input_mpp)
+        except BaseException:
+            file.close()
+            raise
+        file.close()
+        return None
+
+    def _read_tile(self, level: Level, tile: Box) -> Pixels:
+        page, handle = self._pages[level.index], self._file.filehandle
+        index = tile.top // tile.height * page.chunked[1] + tile.left // tile.width
+        try:
+            if not page.databytecounts[index]:  # the scanner skipped it
+                return white(tile)
+            with handle.lock:
+                handle.seek(page.dataoffsets[index])
+                data = handle.read(page.databytecounts[index])
+            if page.compression == COMPRESSION.JPEG:
+                pixels = _decode_jpeg(data, page, level.shrink)
+            else:
+                pixels = shrink(page.decode(data, index)[0][0], level.shrink)
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise self._corrupt(level, tile, error) from error
+        needed = tile.overlap(Box(0, 0, *level.size))
+        if pixels.shape[0] < needed.height or pixels.shape[1] < needed.width:
+            raise self._corrupt(level, tile, "it is too small")
+        return pixels
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+
+def _exact(page: Any) -> bool:
+    """Whether this reader gives the page's true colours, the right way up."""
+    ycbcr_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    return (
+        page.compression in _EXACT_CODECS
+        and (page.photometric == PHOTOMETRIC.RGB or ycbcr_jpeg)
+        and (page.samplesperpixel, page.bitspersample) == (3, 8)
+        and page.tags.valueof("Orientation", 1) == 1
+    )
+
+
+def _decode_jpeg(data: bytes, page: Any, factor: int) -> Pixels:
+    """simplejpeg raises on a truncated tile, where other decoders fill it with grey."""
+    # The TIFF tag decides between RGB and YCbCr. Left to itself libjpeg guesses, wrongly for
+    # Aperio's RGB tiles; so the stream's own APPn hints give way to an Adobe marker.
+    transform = bytes([page.photometric == PHOTOMETRIC.YCBCR])
+    adobe = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00" + transform
+    tables = _after_hints(page.jpegtables)[:-2] if page.jpegtables else b""
+    stream = b"".join([b"\xff\xd8", adobe, tables, _after_hints(data)])
+    height, width, *_ = simplejpeg.decode_jpeg_header(stream)
+    in_decoder = min(factor, _MAX_JPEG_SHRINK) if height % factor == width % factor == 0 else 1
+    pixels = simplejpeg.decode_jpeg(
+        stream, min_height=height // in_decoder, min_width=width // in_decoder
+    )
+    return shrink(pixels, factor * pixels.shape[1] // width)
+
+
+def _after_hints(stream: bytes) -> bytes:
+    start = 2
+    while stream[start] == 0xFF and 0xE0 <= stream[start + 1] <= 0xEF:
+        start += 2 + int.from_bytes(stream[start + 2 : start + 4])
+    return stream[start:]
+
+
+def _stated_mpp(file: tifffile.TiffFile) -> tuple[float, float] | None:
+    page = file.pages.first
+    if file.is_svs and (found := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)):
+        mpp = float(found[1].replace(",", "."))
+        return mpp, mpp
+    if file.ome_metadata and (stated := _ome_mpp(file.ome_metadata)):
+        return stated
+    microns = _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"))
+    if microns and "XResolution" in page.tags and all(page.resolution):
+        return microns / page.resolution[0], microns / page.resolution[1]
+    return None
+
+
+def _ome_mpp(xml: str) -> tuple[float, float] | None:
+    images = tifffile.xml2dict(xml)["OME"]["Image"]
+    pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
+    try:
+        x, y = (
+            pixels[f"PhysicalSize{axis}"] * _MICRONS[pixels.get(f"PhysicalSize{axis}Unit", "µm")]
+            for axis in "XY"
+        )
+    except KeyError:
+        return None
+    return x, y

@@ -1,0 +1,1 @@
+"""The verbs of the `wsi` command, as functions."""

@@ -1,0 +1,81 @@
+"""`wsi tile`: slides to patch stores."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cohort.inputs import Entry, Paths, as_paths
+from ..cohort.workspace import DEFAULT_WORKSPACE, Outcome, SlideFolder, Status, Workspace
+from ..errors import UsageError
+from ..parallel import worker_count
+from ..patches.grid import MIN_TISSUE, SIZES, STRIDE, Grid
+from ..patches.layout import Settings
+from ..patches.survey import survey_slide
+from ..patches.windows import SlideImage
+from ..patches.writer import write_store
+from ..pictures import tissue_picture
+from ..progress import Progress, silent
+from ..slides import open_slide
+from ..slides.image import read_image
+from ..slides.resolution import require_plausible
+from ..stain import LabStats, Method, Stain, glass_colour
+
+
+def tile(
+    inputs: Paths,
+    output: str | Path = DEFAULT_WORKSPACE,
+    *,
+    mpp: float = 0.5,
+    input_mpp: float | None = None,
+    sizes: Sequence[int] = SIZES,
+    stride: int = STRIDE,
+    min_tissue: float = MIN_TISSUE,
+    stain: Method = "reinhard",
+    stain_target: str | Path | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Mask each slide's tissue, normalise its stain, and store it as `<id>/patches.zarr`."""
+    require_plausible("--mpp", mpp)
+    grid = Grid(tuple(sorted(set(sizes))), stride, min_tissue)
+    staining, threads = choose_stain(stain, stain_target), worker_count(workers)
+    if not (paths := as_paths(inputs)):
+        raise UsageError("Name at least one slide, folder of slides or manifest.")
+
+    def tile_slide(entry: Entry, folder: SlideFolder) -> list[Outcome]:
+        with open_slide(entry.path, entry.input_mpp) as slide:
+            survey = survey_slide(slide, mpp, staining, threads)
+            centres = grid.centres(survey.frame, survey.mask)
+            settings = Settings(
+                slide_fingerprint=folder.remember(entry, survey, min_tissue).fingerprint,
+                frame=survey.frame,
+                grid=grid,
+                stain=staining,
+                transform=survey.transform,
+                mask_mpp=survey.mask.mpp,
+            )
+            outdated = folder.stacks.exists() and Settings.read(folder.stacks) != settings
+            image = SlideImage(slide, mpp, survey.transform)
+            write_store(folder.store, image, settings, survey.mask, centres, threads, progress)
+        if outdated:
+            shutil.rmtree(folder.stacks)
+        tissue_picture(entry.id, survey, centres, grid.middle_size).save(folder.tissue_picture)
+        status: Status = "ok" if len(centres) else "no-tissue"
+        return [Outcome(entry.id, "", status, len(centres), output=folder.store)]
+
+    workspace = Workspace(output)
+    return workspace.for_each(workspace.select(paths, input_mpp), tile_slide)
+
+
+def choose_stain(method: Method, target_image: str | Path | None) -> Stain:
+    if method not in ("reinhard", "none"):
+        raise UsageError(f"--stain is reinhard or none, not {method!r}.")
+    if target_image is None:
+        return Stain(method)
+    if method == "none":
+        raise UsageError("--stain-target has no effect with --stain none. Drop one of them.")
+    image = read_image(Path(target_image))
+    target = LabStats.of_tissue(image, glass_colour(image))
+    if target is None or min(target.std) < 0.5:
+        raise UsageError(f"{target_image}: shows no stained tissue. Use a typical patch of H&E.")
+    return Stain(method, target)
