@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,15 +10,15 @@ from . import options, terminal
 
 def infer(
     model: Annotated[
-        list[str],
-        typer.Option(
-            help="A bundled name, a training run's folder, a checkpoint file or hf:ORG/REPO."
-            " Repeat it to run several on one read."
-        ),
+        list[str], typer.Option(help=f"{options.MODEL_HELP} Repeat it to run several on one read.")
     ],
     slides: options.SomeSlides = None,
     output: options.Workspace = options.WORKSPACE,
+    images: Annotated[
+        Path | None, typer.Option(help="Classify this folder of loose images instead of slides.")
+    ] = None,
     input_mpp: options.InputMpp = None,
+    mpp: options.ModelMpp = None,
     stride: Annotated[
         int | None, typer.Option(help="Working pixels between windows. Default: the model's own.")
     ] = None,
@@ -25,9 +26,7 @@ def infer(
     batch_size: Annotated[
         int | None, typer.Option(help="Patches in a batch. Default: what suits the device.")
     ] = None,
-    tta: Annotated[
-        bool, typer.Option("--tta", help="Average over flips and quarter turns; 8× the work.")
-    ] = False,
+    tta: options.Tta = False,
     workers: options.Workers = None,
     verbose: options.Verbose = False,
 ) -> None:
@@ -37,7 +36,9 @@ def infer(
             slides or (),
             output,
             model=model,
+            images=images,
             input_mpp=input_mpp,
+            mpp=mpp,
             stride=stride,
             device=device,
             batch_size=batch_size,

@@ -5,11 +5,15 @@ from typing import Annotated
 import typer
 
 from .demo import demo
+from .evaluate import evaluate
+from .explain import explain
 from .export import export
 from .heatmap import heatmap
 from .infer import infer
 from .info import info
+from .models import models
 from .tile import tile
+from .train import train
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, info, tile, infer, heatmap, export):
+for command in (demo, info, tile, infer, heatmap, export, models, train, evaluate, explain):
     app.command()(command)
 
 

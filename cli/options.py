@@ -25,6 +25,23 @@ InputMpp = Annotated[
 Workers = Annotated[
     int | None, typer.Option(help="CPU cores to use. Default: all that this process may use.")
 ]
+Data = Annotated[
+    Path, typer.Argument(help="Class folders, a CSV of images, or a manifest of slides.")
+]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--group", help="NAME=CLASS, NAME=exclude or NAME=ignore for an annotation group."
+    ),
+]
+MODEL_HELP = "A bundled name, a training run's folder, a checkpoint file or hf:ORG/REPO."
+Model = Annotated[str, typer.Option(help=MODEL_HELP)]
+ModelMpp = Annotated[
+    float | None, typer.Option(help="The µm/px of a model that was trained without a known scale.")
+]
+Tta = Annotated[
+    bool, typer.Option("--tta", help="Average over flips and quarter turns; 8× the work.")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show tracebacks.")]
 
@@ -34,3 +51,9 @@ def whole_numbers(text: str) -> list[int]:
         return [int(part) for part in text.split(",")]
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not a list such as 256,512,768.") from None
+
+
+def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    if wrong := [text for text in texts or [] if "=" not in text]:
+        raise typer.BadParameter(f"{option} takes NAME=VALUE, not {wrong[0]!r}.")
+    return dict(text.rsplit("=", 1) for text in texts or [])

@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from .patches.store import PatchStore as PatchStore
     from .slides import open_slide as open_slide
     from .stages.demo import demo as demo
+    from .stages.evaluate import evaluate as evaluate
+    from .stages.explain import explain as explain
     from .stages.export import export as export
     from .stages.heatmap import heatmap as heatmap
     from .stages.infer import infer as infer
     from .stages.info import info as info
+    from .stages.list_models import list_models as list_models
     from .stages.tile import tile as tile
+    from .stages.train import train as train
 
 _HOMES = {
     "Box": "geometry",
@@ -27,7 +31,21 @@ _HOMES = {
     "PatchStore": "patches.store",
     "WsiError": "errors",
     "open_slide": "slides",
-} | {verb: f"stages.{verb}" for verb in ("demo", "export", "heatmap", "infer", "info", "tile")}
+} | {
+    verb: f"stages.{verb}"
+    for verb in (
+        "demo",
+        "export",
+        "heatmap",
+        "infer",
+        "info",
+        "tile",
+        "train",
+        "evaluate",
+        "explain",
+        "list_models",
+    )
+}
 
 
 def __getattr__(name: str) -> object:

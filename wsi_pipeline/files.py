@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +20,20 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_dir() and path.is_dir():
             path.rename(Path(folder, f"{path.name}.old"))
         draft.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def fingerprint(path: Path) -> str:
+    """Tells files apart from their size and both ends, and survives a copy or a move."""
+    ends, size = 2**18, path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(ends)
+        file.seek(max(size - ends, 0))
+        return hashlib.sha256(b"%d%b%b" % (size, head, file.read())).hexdigest()[:12]
 
 
 def require_space(path: Path, size: int, remedy: str) -> None:

@@ -100,6 +100,8 @@ class Frame:
     """µm per level-0 pixel, along x and y."""
     mpp: float
     """µm per working pixel."""
+    origin: tuple[int, int] = (0, 0)
+    """Where the scanned area starts, in level-0 pixels. Only QuPath counts from there."""
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -118,4 +120,4 @@ class Frame:
         return self.bounds.width * self.mpp, self.bounds.height * self.mpp
 
     def to_level0(self, working: Points | Boxes) -> Points | Boxes:
-        return np.rint(working * np.resize(self.scale, working.shape[-1])).astype(np.int64)
+        return np.asarray(np.rint(working * np.resize(self.scale, working.shape[-1])), np.int64)

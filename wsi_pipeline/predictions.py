@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from .errors import ModelError, StoreError
+from .errors import StoreError
 from .geometry import Boxes, Floats
 from .models.card import Card
 from .tables import write_table
@@ -27,8 +27,6 @@ class Predictions:
 
     def fill(self, numbers: list[int], probabilities: Floats) -> None:
         """The engine's sink."""
-        if not np.isfinite(probabilities).all():
-            raise ModelError("The network's output is not finite. Check it with --device cpu.")
         self.probabilities[numbers] = probabilities
 
     @property
@@ -72,6 +70,7 @@ class Summary(BaseModel):
     weights_sha256: str
     patches: int
     score: float | None
+    mpp: float
     stride: int
     min_tissue: float
     tta: bool

@@ -38,7 +38,7 @@ class TissueMask:
             - self._before(right, top)
             + self._before(left, top)
         )
-        return np.round(tissue / np.maximum((right - left) * (bottom - top), 1e-6), 6)
+        return np.asarray(tissue / np.maximum((right - left) * (bottom - top), 1e-6)).round(6)
 
     def _before(self, x: Floats, y: Floats) -> Floats:
         """The area of tissue above and left of each point, in mask pixels."""
@@ -63,8 +63,9 @@ def find_tissue(overview: Pixels, mpp: float, glass: Colour) -> TissueMask:
     found = (stain > np.clip(otsu, _LOWEST * levels, _HIGHEST * levels)).view(np.uint8)
 
     gap = round(_GAP_MICRONS / mpp) | 1
-    closed = cv2.morphologyEx(found, cv2.MORPH_CLOSE, np.ones((gap, gap), np.uint8))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))
+    closed = cv2.morphologyEx(found, cv2.MORPH_CLOSE, disc)
     _, pieces, measures, _ = cv2.connectedComponentsWithStats(closed)
     kept = measures[:, cv2.CC_STAT_AREA] * mpp**2 > _SPECK_MICRONS**2
     kept[0] = False  # the background
-    return TissueMask(kept[pieces], mpp)
+    return TissueMask(kept[np.asarray(pieces, np.int32)], mpp)

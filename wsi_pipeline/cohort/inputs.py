@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
+from ..files import fingerprint
+from ..geometry import Frame
+from ..slides.resolution import require_plausible
 from ..tables import Row, read_table, same_name
 
 Paths = str | Path | Iterable[str | Path]
@@ -25,11 +28,22 @@ class Entry:
     input_mpp: float | None = None
 
     def __post_init__(self) -> None:
+        require_plausible(f"{self.path}: its --input-mpp", self.input_mpp)
         if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.id) or same_name(self.id) == "slides.csv":
             raise UsageError(
                 f"{self.path}: the id {self.id!r} cannot name a folder. Rename the file, or give"
                 " another id in a manifest."
             )
+
+    def matches(self, known_fingerprint: str, frame: Frame) -> bool:
+        """Whether something made earlier is of this slide. One that is gone is taken on trust."""
+        same_scale = not self.input_mpp or frame.slide_mpp == (self.input_mpp, self.input_mpp)
+        return same_scale and (
+            not self.path.exists() or fingerprint(self.path) == known_fingerprint
+        )
+
+
+Slides = str | Path | Iterable[str | Path | Entry]
 
 
 def slide_id(path: Path) -> str:
@@ -40,10 +54,14 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
-def find_slides(inputs: Paths, input_mpp: float | None = None) -> list[Entry]:
+def find_slides(inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
     """`input_mpp` serves every slide for which a manifest gives none."""
     entries: list[Entry] = []
-    for path in as_paths(inputs):
+    for given in [inputs] if isinstance(inputs, str | Path) else inputs:
+        if isinstance(given, Entry):
+            entries.append(given)
+            continue
+        path = Path(given)
         if path.suffix.lower() in TABLE_SUFFIXES:
             found = [manifest_entry(row, input_mpp) for row in read_table(path, "path")]
         else:

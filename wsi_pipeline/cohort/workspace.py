@@ -1,9 +1,7 @@
 """The workspace: a folder a slide, and slides.csv over all of them."""
 
-import hashlib
 import json
 import logging
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, fields, replace
@@ -14,17 +12,18 @@ import simplejpeg
 from pydantic import BaseModel, TypeAdapter
 
 from ..errors import ModelError, StoreError, UsageError, WsiError
-from ..files import atomic
+from ..files import atomic, fingerprint, write_text
 from ..geometry import Frame, Pixels
+from ..models.checkpoint import Checkpoint
 from ..patches.survey import Survey
-from ..predictions import Summary
-from ..slides.resolution import require_plausible
+from ..predictions import Predictions, Summary
 from ..tables import write_table
-from .inputs import Entry, Paths, find_slides
+from .inputs import Entry, Slides, find_slides
 
 DEFAULT_WORKSPACE = Path("wsi-out")
 FORMAT_VERSION = 1
 PREDICTIONS, SUMMARY, HEATMAP = "predictions.csv", "summary.json", "heatmap.png"
+_EXPLANATION = "explanation.png"
 
 Status = Literal["ok", "no-tissue", "failed"]
 
@@ -55,15 +54,6 @@ class Record(BaseModel):
     frame: Frame
     overview_mpp: float
     min_tissue: float
-
-
-def fingerprint(path: Path) -> str:
-    """Tells slides apart from their size and both ends, and survives a copy or a move."""
-    ends, size = 2**18, path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(ends)
-        file.seek(max(size - ends, 0))
-        return hashlib.sha256(b"%d%b%b" % (size, head, file.read())).hexdigest()
 
 
 class SlideFolder:
@@ -97,7 +87,7 @@ class SlideFolder:
         """Record a slide. Outputs made from other pixels, or at another scale, are deleted."""
         old = self.record()
         new = Record(
-            path=os.path.abspath(entry.path),  # noqa: PTH100 (links keep the name they were given)
+            path=entry.path.parent.resolve() / entry.path.name,
             input_mpp=entry.input_mpp,
             fingerprint=fingerprint(entry.path),
             frame=survey.frame,
@@ -116,9 +106,27 @@ class SlideFolder:
             record.write_text(new.model_dump_json(indent=2), encoding="utf-8")
         return new
 
+    def explanation(self, model: str) -> Path:
+        return self.path / model / _EXPLANATION
+
+    def is_current(self, entry: Entry, checkpoint: Checkpoint, tta: bool = False) -> bool:
+        """Whether it holds these weights' predictions for this slide; with TTA, if asked."""
+        record, file = self.record(), self.path / checkpoint.card.name / SUMMARY
+        if not (record and file.exists() and entry.matches(record.fingerprint, record.frame)):
+            return False
+        summary = Summary.read(file)
+        return summary.weights_sha256 == checkpoint.sha256 and summary.tta >= tta
+
+    def save_predictions(self, table: Predictions, summary: Summary) -> Outcome:
+        results = self.path / summary.card.name
+        self.clear_model(summary.card.name)
+        table.write(results / PREDICTIONS)
+        write_text(results / SUMMARY, summary.model_dump_json(indent=2))
+        return self.outcome(summary, results / PREDICTIONS)
+
     def clear_model(self, model: str) -> None:
         """The summary is written last and deleted first: its presence vouches for the rest."""
-        for name in (SUMMARY, HEATMAP, PREDICTIONS):
+        for name in (SUMMARY, HEATMAP, _EXPLANATION, PREDICTIONS):
             (self.path / model / name).unlink(missing_ok=True)
 
     def outcome(self, summary: Summary, output: Path) -> Outcome:
@@ -149,13 +157,14 @@ class Workspace:
     def folder(self, slide_id: str) -> SlideFolder:
         return SlideFolder(self.path / slide_id)
 
-    def select(self, inputs: Paths, input_mpp: float | None = None) -> list[Entry]:
+    def select(self, inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
         """The slides named, or else all that are here, with their remembered resolutions."""
-        require_plausible("--input-mpp", input_mpp)
         if entries := find_slides(inputs, input_mpp):
             return [self._recall(entry) for entry in entries]
         entries = [
-            Entry(folder.path.name, record.path, input_mpp or record.input_mpp)
+            Entry(
+                folder.path.name, record.path, record.input_mpp if input_mpp is None else input_mpp
+            )
             for folder in self._folders()
             if (record := folder.record())
         ]
@@ -183,7 +192,7 @@ class Workspace:
                 folder = self.folder(entry.id)
                 try:
                     results = work(entry, folder)
-                except ModelError:
+                except (ModelError, UsageError):
                     raise  # it would be the same for every slide
                 except Exception as error:
                     known = isinstance(error, WsiError)

@@ -28,7 +28,9 @@ def overlay_picture(
     xs, ys = (np.arange(width) + 0.5) * across, (np.arange(height) + 0.5) * down
     probability = raster.sample(xs, ys, class_index)
     colour = COLOURS[np.rint(np.nan_to_num(probability) * 255).astype(np.uint8)]
-    grey = np.asarray(cv2.cvtColor(cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB))
+    grey = np.asarray(
+        cv2.cvtColor(cv2.cvtColor(overview, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), np.uint8
+    )
     blend = cv2.addWeighted(colour, _OPACITY, grey, 1 - _OPACITY, 0)
     cv2.copyTo(blend, np.isfinite(probability).view(np.uint8), grey)
 

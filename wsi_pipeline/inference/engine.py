@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import ModelError
 from ..geometry import Box, Floats
 from ..parallel import map_ahead
 from ..progress import Advance
@@ -24,22 +25,20 @@ _BLOCK = 3072  # working pixels along a side
 
 
 @dataclass
-class Job:
-    """One model on one slide. Its batches run on from block to block, so all but one are full."""
+class Batcher:
+    """Gathers windows into full batches, keeps a few in flight, and hands results to the sink."""
 
-    plan: Plan
     executor: Executor
     sink: Sink
     advance: Advance
     _waiting: list[tuple[int, Tensor]] = field(default_factory=list)
     _running: deque[tuple[list[int], Pending]] = field(default_factory=deque)
 
-    def take(self, block: Tensor, box: Box, numbers: list[int]) -> None:
-        for number, window in zip(numbers, self.plan.windows[numbers].tolist(), strict=True):
-            self._waiting.append((number, block[Box(*window).inside(box)]))
-            if len(self._waiting) >= self.executor.batch_size:
-                self._submit()
-                self._collect(keep=self.executor.depth)
+    def add(self, number: int, window: Tensor) -> None:
+        self._waiting.append((number, window))
+        if len(self._waiting) >= self.executor.batch_size:
+            self._submit()
+            self._collect(keep=self.executor.depth)
 
     def finish(self) -> None:
         if self._waiting:
@@ -54,8 +53,23 @@ class Job:
     def _collect(self, keep: int) -> None:
         while len(self._running) > keep:
             numbers, pending = self._running.popleft()
-            self.sink(numbers, pending())
+            outputs = pending()
+            if not np.isfinite(outputs).all():
+                raise ModelError("The network's output is not finite. Check it with --device cpu.")
+            self.sink(numbers, outputs)
             self.advance(len(numbers))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model on one slide."""
+
+    plan: Plan
+    batcher: Batcher
+
+    def take(self, block: Tensor, box: Box, numbers: list[int]) -> None:
+        for number, window in zip(numbers, self.plan.windows[numbers].tolist(), strict=True):
+            self.batcher.add(number, block[Box(*window).inside(box)])
 
 
 Share = dict[Source, list[tuple[Job, list[int]]]]
@@ -64,7 +78,7 @@ Share = dict[Source, list[tuple[Job, list[int]]]]
 
 def run_jobs(jobs: Sequence[Job], readers: Readers) -> float:
     """Run jobs on one slide and one device; return the seconds spent waiting for pixels."""
-    device = jobs[0].executor.device
+    device = jobs[0].batcher.executor.device
     upload = _Uploader(device) if device.type == "cuda" else None
 
     def read(share: Share) -> list[tuple[Tensor, Box]]:
@@ -90,7 +104,7 @@ def run_jobs(jobs: Sequence[Job], readers: Readers) -> float:
                 for job, numbers in needs:
                     job.take(on_device, box, numbers)
     for job in jobs:
-        job.finish()
+        job.batcher.finish()
     return waited
 
 
@@ -113,7 +127,7 @@ class _Uploader:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device)
 
     def __call__(self, pinned: Tensor) -> Tensor:
         with torch.cuda.stream(self._stream):

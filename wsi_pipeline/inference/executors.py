@@ -29,7 +29,7 @@ class Executor(ABC):
     """How many batches to keep in flight."""
 
     def __init__(self, inputs: Inputs, tta: bool) -> None:
-        self.inputs, self._tta = inputs, tta
+        self.inputs, self.tta = inputs, tta
 
     @abstractmethod
     def submit(self, windows: Tensor) -> Pending:
@@ -43,7 +43,7 @@ class Executor(ABC):
 
     def _probabilities(self, windows: Tensor) -> Tensor:
         views = preprocess(windows, self.inputs)
-        if not self._tta:
+        if not self.tta:
             return self._logits(views).float().softmax(1)
         symmetries = (
             [(view.flip(3) if flip else view).rot90(turns, (2, 3)) for view in views]
@@ -114,10 +114,12 @@ class OnnxExecutor(Executor):
 
     device = torch.device("cpu")
 
-    def __init__(self, checkpoint: Checkpoint, batch_size: int, tta: bool, workers: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, inputs: Inputs, batch_size: int, tta: bool, workers: int
+    ) -> None:
         from .onnx import open_session
 
-        super().__init__(checkpoint.card.inputs, tta)
+        super().__init__(inputs, tta)
         self.batch_size, self.depth = batch_size, 2 * workers
         self._session = open_session(checkpoint)
         self._names = [argument.name for argument in self._session.get_inputs()]
@@ -148,13 +150,17 @@ def choose_device(name: str) -> torch.device:
 
 
 def make_executor(
-    checkpoint: Checkpoint, device: torch.device, batch_size: int | None, tta: bool, workers: int
+    checkpoint: Checkpoint,
+    inputs: Inputs,
+    device: torch.device,
+    batch_size: int | None,
+    tta: bool,
+    workers: int,
 ) -> Executor:
     if batch_size is not None and batch_size < 1:
         raise UsageError(f"--batch-size must be at least 1, not {batch_size}.")
-    inputs = checkpoint.card.inputs
     pixels = len(inputs.sizes) * inputs.input_size**2
     if device.type == "cpu":
-        return OnnxExecutor(checkpoint, batch_size or max(2**16 // pixels, 1), tta, workers)
+        return OnnxExecutor(checkpoint, inputs, batch_size or max(2**16 // pixels, 1), tta, workers)
     default = min(max(3 * 224**2 * 128 // pixels, 1), 1024)
     return TorchExecutor(checkpoint.load(), inputs, device, batch_size or default, tta)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..cohort.inputs import Entry
-from ..cohort.workspace import SlideFolder, fingerprint
+from ..cohort.workspace import SlideFolder
 from ..errors import SlideError
 from ..geometry import Boxes, Frame, Pixels, Points, windows_around
 from ..models.card import Inputs
@@ -45,8 +45,10 @@ class Plan:
 
 
 def plan_windows(
-    entry: Entry, folder: SlideFolder, inputs: Inputs, grid: Grid, mpp: float, workers: int
+    entry: Entry, folder: SlideFolder, inputs: Inputs, grid: Grid, workers: int
 ) -> Plan:
+    mpp = inputs.mpp
+    assert mpp is not None
     if folder.store.exists() and (plan := _plan_on_store(entry, folder.store, inputs, grid, mpp)):
         return plan
     if folder.store.exists() and not entry.path.exists():
@@ -69,11 +71,8 @@ def _plan_on_store(entry: Entry, path: Path, inputs: Inputs, grid: Grid, mpp: fl
 
     store = PatchStore(path)
     settings, frame = store.settings, store.frame
-    if (
-        (frame.mpp, settings.stain) != (mpp, inputs.stain)
-        or (entry.input_mpp and frame.slide_mpp != (entry.input_mpp, entry.input_mpp))
-        or (entry.path.exists() and fingerprint(entry.path) != settings.slide_fingerprint)
-    ):
+    same_pixels = (frame.mpp, settings.stain) == (mpp, inputs.stain)
+    if not (same_pixels and entry.matches(settings.slide_fingerprint, frame)):
         return None
     centres = grid.centres(frame, store.mask, inputs.labelled)
     if not store.covers(centres, inputs.reach):
@@ -82,8 +81,14 @@ def _plan_on_store(entry: Entry, path: Path, inputs: Inputs, grid: Grid, mpp: fl
 
 
 def read_blocks(requests: dict[Source, Boxes]) -> list[Pixels]:
-    """For each source, the block that holds its windows. Sources on one slide share its decoding."""
+    """For each source, the block that holds its windows. Those on one slide share its tiles."""
     return [_open(source).read_block(windows) for source, windows in requests.items()]
+
+
+def forget_sources() -> None:
+    """For a process that lives on, since the files may change."""
+    _open.cache_clear()
+    _open_slide.cache_clear()
 
 
 @lru_cache(4)

@@ -4,7 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from ..errors import UsageError
 from ..stain import Colour, Stain
+from ..tables import same_name
 
 FORMAT_VERSION = 1
 RESEARCH_ONLY = "For research, not diagnosis."
@@ -24,6 +26,10 @@ class Inputs(BaseModel):
     """µm per working pixel; None where the training images had no known scale."""
     finest_mpp: PositiveFloat | None = None
     """The finest detail seen in training. Finer pixels are smoothed down to it."""
+    image_sides: tuple[PositiveInt, PositiveInt] | None = None
+    """Of training on loose images at one scale: their smallest and largest short side."""
+    image_mpp: PositiveFloat | None = None
+    """Those images' own µm/px."""
     input_size: PositiveInt
     """Each window is resized to this many pixels."""
     stain: Stain = Stain()
@@ -39,6 +45,12 @@ class Inputs(BaseModel):
             raise ValueError("the labelled window is larger than any that the model sees")
         return self
 
+    def at(self, mpp: float | None) -> Self:
+        """With the scale that the user states for a model whose card has none."""
+        if mpp and self.mpp and mpp != self.mpp:
+            raise UsageError(f"--mpp: this model works at {self.mpp:g} µm/px. Drop the option.")
+        return self.model_copy(update={"mpp": self.mpp or mpp})
+
     @property
     def reach(self) -> int:
         """Side of the largest window."""
@@ -52,6 +64,7 @@ class Card(BaseModel):
     name: str = Field(pattern=r"^\w[\w .+-]*$")
     """Also the name of the folder that the model's outputs go to."""
     architecture: str
+    compact: bool = False
     options: dict[str, Any] = {}
     task: str
     organ: str
@@ -61,6 +74,14 @@ class Card(BaseModel):
     """SHA-256, by timm name, of each hub file that tensors are borrowed from."""
     training_data: str
     scores: dict[str, float] = {}
+
+    def class_index(self, name: str) -> int:
+        names = [same_name(own) for own in self.classes]
+        if same_name(name) not in names:
+            raise UsageError(
+                f"--class: {self.name} has {', '.join(self.classes)}, and no {name!r}."
+            )
+        return names.index(same_name(name))
 
     @property
     def purpose(self) -> str:

@@ -38,6 +38,8 @@ class Checkpoint:
     card: Card
     borrowed: dict[str, tuple[str, str]]
     """For each tensor that the file leaves out: the backbone, and the tensor's name there."""
+    seen: dict[str, list[str]]
+    """Short fingerprints of the files that it was trained ("train") and selected ("valid") on."""
 
     @classmethod
     def find(cls, model: str | Path) -> Self:
@@ -70,7 +72,12 @@ class Checkpoint:
             fields = json.loads(metadata["card"])
             if fields["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{path}: was written by a newer wsi-pipeline. Upgrade this one.")
-            return cls(path, Card(**fields), json.loads(metadata["borrowed"]))
+            return cls(
+                path,
+                Card(**fields),
+                json.loads(metadata["borrowed"]),
+                json.loads(metadata.get("seen", "{}")),
+            )
         except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
             raise ModelError(
@@ -87,7 +94,7 @@ class Checkpoint:
         from safetensors.torch import load_file
 
         tensors = load_file(self.path)
-        lenders = {name: load_file(self._verified_backbone(name)) for name in self.card.backbones}
+        lenders = {name: load_file(file) for name, file in self.backbone_files().items()}
         network = build_network(self.card, hub.blank_backbone)
         try:
             tensors |= {own: lenders[name][key] for own, (name, key) in self.borrowed.items()}
@@ -99,18 +106,24 @@ class Checkpoint:
             ) from error
         return network.eval()
 
-    def _verified_backbone(self, name: str) -> Path:
-        path = hub.backbone_file(name)
-        if _sha256(path) != self.card.backbones[name]:
-            raise ModelError(
-                f"{path}: is not the {name} that {self.card.name} was trained on."
-                " Delete it, so that it is downloaded again."
-            )
-        return path
+    def backbone_files(self) -> dict[str, Path]:
+        """Downloaded if need be, and checked against the card."""
+        files = {name: hub.backbone_file(name) for name in self.card.backbones}
+        for name, path in files.items():
+            if _sha256(path) != self.card.backbones[name]:
+                raise ModelError(
+                    f"{path}: is not the {name} that {self.card.name} was trained on."
+                    " Delete it, so that it is downloaded again."
+                )
+        return files
 
 
 def save_checkpoint(
-    path: Path, card: Card, network: "Network", borrow_from: Sequence[str] = ()
+    path: Path,
+    card: Card,
+    network: "Network",
+    borrow_from: Sequence[str] = (),
+    seen: dict[str, list[str]] | None = None,
 ) -> None:
     """Save a network whole; or slim, given backbones, with its matrices in half precision."""
     from safetensors.torch import load_file, save
@@ -130,7 +143,11 @@ def save_checkpoint(
             n: t.half() if t.ndim > 1 else t for n, t in tensors.items() if n not in borrowed
         }
     card = card.model_copy(update={"backbones": {name: _sha256(f) for name, f in files.items()}})
-    metadata = {"card": card.model_dump_json(), "borrowed": json.dumps(borrowed)}
+    metadata = {
+        "card": card.model_dump_json(),
+        "borrowed": json.dumps(borrowed),
+        "seen": json.dumps(seen or {}),
+    }
     with atomic(path) as draft:
         draft.write_bytes(save(tensors, metadata))
 

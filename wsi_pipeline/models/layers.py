@@ -5,6 +5,9 @@ from typing import Any
 
 from torch import nn
 
+from ..errors import UsageError
+from .network import Blueprint
+
 
 class ConvNormRelu(nn.Sequential):
     """A size-preserving convolution, batch normalisation and ReLU."""
@@ -24,3 +27,15 @@ def pool_first(transition: Any) -> nn.Sequential:
     return nn.Sequential(
         OrderedDict(norm=transition.norm, pool=transition.pool, conv=transition.conv)
     )
+
+
+def vision_transformer(blueprint: Blueprint, name: str, blocks: int = 1) -> Any:
+    """A plain ViT for the blueprint's input size, with a class token and at least `blocks`."""
+    vit = blueprint.backbone(name, blueprint.inputs.input_size)
+    plain = getattr(vit, "num_prefix_tokens", 0) == 1 and not getattr(vit, "no_embed_class", True)
+    if not plain or len(vit.blocks) < blocks:
+        raise UsageError(
+            f"{name}: is not a plain ViT of {blocks} blocks or more, as"
+            " vit_small_patch16_224.augreg_in21k_ft_in1k is."
+        )
+    return vit

@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..errors import UsageError
 from .card import Inputs
+from .saliency import Explanation
 
 
 class Options(BaseModel):
@@ -25,13 +27,14 @@ class Blueprint:
     classes: int
     inputs: Inputs
     backbone: Callable[..., Any]
-    """Makes a headless timm model from a name and timm's keywords. It is pretrained when training
+    """Makes a headless timm model from its name and an input size. It is pretrained when training
     starts, and blank when a checkpoint is about to fill it."""
 
 
 class Network(nn.Module):
     """A classifier of the views that `preprocess` makes."""
 
+    scales: ClassVar[int] = 1
     options_type: ClassVar[type[Options]]
     recipe: ClassVar[dict[str, Any]]
     """The paper's way of training, as keys of a recipe file."""
@@ -44,6 +47,8 @@ class Network(nn.Module):
 
     def __init__(self, blueprint: Blueprint, options: Any) -> None:
         super().__init__()
+        if len(blueprint.inputs.sizes) != self.scales:
+            raise UsageError(f"--sizes: {type(self).__name__} takes exactly {self.scales}.")
         for name in ("mean", "std"):
             colour = torch.tensor(getattr(blueprint.inputs, name)).view(1, 3, 1, 1)
             self.register_buffer(name, colour, persistent=False)
@@ -66,4 +71,8 @@ class Network(nn.Module):
 
     def rate_group(self, parameter: str) -> str:
         """Which of the recipe's learning rates the named parameter follows."""
-        return "all"
+        raise NotImplementedError
+
+    def explain(self, views: Sequence[Tensor], class_index: int) -> list[Explanation]:
+        """Maps of what drives one class's logit, for a batch of one."""
+        raise NotImplementedError

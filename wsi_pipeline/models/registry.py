@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 ARCHITECTURES = {
     "madensenet": "madensenet:MADenseNet",
+    "fgdnn": "fgdnn:FGDNN",
+    "amfnet": "amfnet:AMFNet",
+    "timm": "baseline:Baseline",
 }
 
 
 def network_type(architecture: str) -> type["Network"]:
     if architecture not in ARCHITECTURES:
         raise UsageError(
-            f"{architecture}: no such architecture. Choose from {', '.join(ARCHITECTURES)}."
+            f"{architecture}: no such architecture. Choose from {', '.join(ARCHITECTURES)}:NAME."
         )
     found: type[Network] = resolve_name(f"{__package__}.{ARCHITECTURES[architecture]}")
     return found

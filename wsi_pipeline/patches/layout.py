@@ -13,6 +13,7 @@ from ..geometry import Frame
 from ..slides.resample import CELL
 from ..stain import Reinhard, Stain
 from .grid import Grid
+from .survey import Survey
 
 FORMAT_VERSION = 1
 SHARD = 8 * CELL
@@ -35,6 +36,17 @@ class Settings(BaseModel):
     stain: Stain
     transform: Reinhard | None
     mask_mpp: float
+
+    @classmethod
+    def of(cls, survey: Survey, slide_fingerprint: str, grid: Grid, stain: Stain) -> Self:
+        return cls(
+            slide_fingerprint=slide_fingerprint,
+            frame=survey.frame,
+            grid=grid,
+            stain=stain,
+            transform=survey.transform,
+            mask_mpp=survey.mask.mpp,
+        )
 
     @classmethod
     def read(cls, store: Path) -> Self:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from ..geometry import Box, Frame, Pixels
@@ -14,6 +15,7 @@ from ..tissue import TissueMask, find_tissue
 
 _OVERVIEW_SIDE = 1600  # px at most, unless that would be coarser than:
 _OVERVIEW_COARSEST = 16.0  # µm/px, at which the smallest fragments still show
+_MASK_DETAIL = 4.0  # µm; a small slide's overview is finer, and shows the sensor's noise
 _STAIN_SAMPLES = 96  # cells
 
 
@@ -32,8 +34,9 @@ def survey_slide(slide: Slide, mpp: float, stain: Stain, workers: int) -> Survey
     coarse = replace(frame, mpp=min(factor * mpp, max(_OVERVIEW_COARSEST, mpp)))
     overview = Resampled(slide, coarse).read(coarse.bounds, workers)
     _repeat_last_whole_pixels(overview)
-    glass = glass_colour(overview)
-    mask = find_tissue(overview, coarse.mpp, glass)
+    smooth = np.asarray(cv2.blur(overview, (int(_MASK_DETAIL / coarse.mpp) | 1,) * 2), np.uint8)
+    glass = glass_colour(smooth)
+    mask = find_tissue(smooth, coarse.mpp, glass)
     transform = None
     if stain.method != "none" and mask.pixels.any():
         transform = stain.fit(_sample_tissue(Resampled(slide, frame), mask, workers), glass)
@@ -60,6 +63,7 @@ def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> Pixels:
             (np.arange(start, end, 3) * frame.mpp / mask.mpp).astype(int)
             for start, end in ((within.top, within.bottom), (within.left, within.right))
         )
-        return image.cell(cell)[within.inside(cell)][::3, ::3][mask.pixels[np.ix_(rows, columns)]]
+        thinned = image.cell(cell)[within.inside(cell)][::3, ::3]
+        return np.asarray(thinned[mask.pixels[np.ix_(rows, columns)]])
 
     return np.concatenate(list(map_ahead(tissue_of, (cells[i] for i in chosen), workers)))[None]

@@ -59,8 +59,8 @@ def write_store(
             return int(shards[corner].sum())
 
         with progress("Tiling", int(coverage.sum()), "chunks") as advance:
-            for cells in map_ahead(write_shard, shards, workers):
-                advance(cells)
+            for written in map_ahead(write_shard, shards, workers):
+                advance(written)
         layout.write_small(draft / "mask", mask.pixels.view(np.uint8))
         layout.write_small(draft / "coverage", coverage.view(np.uint8))
         layout.write_small(draft / "centres", image.frame.to_level0(centres))

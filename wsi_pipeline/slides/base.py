@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import ClassVar, Self
 
 import cv2
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from ..errors import SlideError
 from ..geometry import Box, Frame, Pixels, paste, white
@@ -44,6 +45,8 @@ class Slide(ABC):
     """An open slide. Any number of threads may read it at once."""
 
     reader: ClassVar[str]
+    origin: tuple[int, int] = (0, 0)
+    """Where the scanned area starts, in level-0 pixels."""
 
     def __init__(
         self,
@@ -58,7 +61,10 @@ class Slide(ABC):
         """What the file says, plausible or not."""
         self._input_mpp = input_mpp
         largest_tile = max(3 * level.tile[0] * level.tile[1] for level in levels)
-        self._cached_tile = lru_cache(max(_CACHE_BYTES // largest_tile, 4))(self._read_tile)
+        self._tiles: LRUCache[object, Pixels] = LRUCache(
+            max(_CACHE_BYTES, 2 * largest_tile), getsizeof=lambda tile: tile.size
+        )
+        self._lock = Lock()
 
     @classmethod
     @abstractmethod
@@ -81,7 +87,7 @@ class Slide(ABC):
 
     def frame(self, mpp: float) -> Frame:
         require_fine_enough(self.path, self.mpp, mpp)
-        return Frame(self.size, self.mpp, mpp)
+        return Frame(self.size, self.mpp, mpp, self.origin)
 
     def level_for(self, scale: tuple[float, float]) -> Level:
         """The cheapest level that holds the detail for pixels of `scale` level-0 pixels."""
@@ -104,13 +110,17 @@ class Slide(ABC):
         return region
 
     def close(self) -> None:
-        self._cached_tile.cache_clear()
+        self._tiles.clear()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cachedmethod(lambda self: self._tiles, lock=lambda self: self._lock)
+    def _cached_tile(self, level: Level, tile: Box) -> Pixels:
+        return self._read_tile(level, tile)
 
     def _corrupt(self, level: Level, tile: Box, cause: object) -> SlideError:
         x, y = round(tile.left * level.downsample[0]), round(tile.top * level.downsample[1])

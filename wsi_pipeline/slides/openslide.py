@@ -28,6 +28,8 @@ class OpenSlideSlide(Slide):
             Level(index, size, true_downsample(slide.dimensions, size), (_TILE, _TILE))
             for index, size in enumerate(slide.level_dimensions)
         ]
+        left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin = left, top
         x, y = (slide.properties.get(f"openslide.mpp-{axis}") for axis in "xy")
         super().__init__(path, levels, (float(x), float(y)) if x and y else None, input_mpp)
 

@@ -145,7 +145,10 @@ class _Canvas:
             long, short = (
                 np.multiply(radii, 2 / self._mpp) * random.uniform(0.75, 1.25, 2)
             ).tolist()
-            angle, shade = random.uniform(-turn, turn), (colour + random.normal(0, 12)).tolist()
+            angle, shade = (
+                random.uniform(-turn, turn),
+                np.add(colour, random.normal(0, 12)).tolist(),
+            )
             for copy_x in {x, x + side * (x < long) - side * (x > side - long)}:
                 for copy_y in {y, y + side * (y < long) - side * (y > side - long)}:
                     outline = (copy_x, copy_y), (long, short), angle
@@ -159,4 +162,4 @@ class _Canvas:
         grain = self._random.standard_normal((self._side, self._side), np.float32)
         grain = np.asarray(cv2.GaussianBlur(grain, (0, 0), 0.6 / self._mpp))
         grainy = self._pixels + (11 / grain.std()) * grain[..., None]
-        return np.clip(cv2.GaussianBlur(grainy, (0, 0), 0.3 / self._mpp), 0, 255).astype(np.uint8)
+        return np.asarray(cv2.GaussianBlur(grainy, (0, 0), 0.3 / self._mpp).clip(0, 255), np.uint8)

@@ -56,17 +56,15 @@ def _draw(folder: SlideFolder, model: str, class_name: str | None) -> Outcome:
         raise StoreError(f"{folder.path}: has lost its slide.json. Run `wsi infer` on the slide.")
     summary = Summary.read(results / SUMMARY)
     classes = summary.card.classes
-    shown = {same_name(name): name for name in classes}.get(same_name(class_name or classes[-1]))
-    if shown is None:
-        raise UsageError(f"--class: {model} has {', '.join(classes)}, and no {class_name!r}.")
+    shown = summary.card.class_index(class_name or classes[-1])
     raster = Raster.stitch(Predictions.read(results / PREDICTIONS, classes, summary.patches))
     scored = (
         f"{summary.patches:,} windows" if summary.patches else "no tissue found, nothing scored"
     )
     overlay_picture(
         raster,
-        classes.index(shown),
         shown,
+        classes[shown],
         folder.overview(),
         replace(record.frame, mpp=record.overview_mpp),
         [f"{folder.path.name}: {scored}", summary.card.purpose],

@@ -16,9 +16,9 @@ from ..patches.writer import write_store
 from ..pictures import tissue_picture
 from ..progress import Progress, silent
 from ..slides import open_slide
-from ..slides.image import read_image
 from ..slides.resolution import require_plausible
-from ..stain import LabStats, Method, Stain, glass_colour
+from ..stain import Method
+from ..stain_target import choose_stain
 
 
 def tile(
@@ -46,14 +46,8 @@ def tile(
         with open_slide(entry.path, entry.input_mpp) as slide:
             survey = survey_slide(slide, mpp, staining, threads)
             centres = grid.centres(survey.frame, survey.mask)
-            settings = Settings(
-                slide_fingerprint=folder.remember(entry, survey, min_tissue).fingerprint,
-                frame=survey.frame,
-                grid=grid,
-                stain=staining,
-                transform=survey.transform,
-                mask_mpp=survey.mask.mpp,
-            )
+            record = folder.remember(entry, survey, min_tissue)
+            settings = Settings.of(survey, record.fingerprint, grid, staining)
             outdated = folder.stacks.exists() and Settings.read(folder.stacks) != settings
             image = SlideImage(slide, mpp, survey.transform)
             write_store(folder.store, image, settings, survey.mask, centres, threads, progress)
@@ -65,17 +59,3 @@ def tile(
 
     workspace = Workspace(output)
     return workspace.for_each(workspace.select(paths, input_mpp), tile_slide)
-
-
-def choose_stain(method: Method, target_image: str | Path | None) -> Stain:
-    if method not in ("reinhard", "none"):
-        raise UsageError(f"--stain is reinhard or none, not {method!r}.")
-    if target_image is None:
-        return Stain(method)
-    if method == "none":
-        raise UsageError("--stain-target has no effect with --stain none. Drop one of them.")
-    image = read_image(Path(target_image))
-    target = LabStats.of_tissue(image, glass_colour(image))
-    if target is None or min(target.std) < 0.5:
-        raise UsageError(f"{target_image}: shows no stained tissue. Use a typical patch of H&E.")
-    return Stain(method, target)

@@ -63,7 +63,8 @@ class GroupedAttention(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         weights: Tensor = self.score(features).softmax(1)
-        return (features.unflatten(1, (GROUPS, -1)) * weights.unsqueeze(2)).flatten(1, 2)
+        groups: Tensor = features.unflatten(1, (GROUPS, -1))
+        return (groups * weights.unsqueeze(2)).flatten(1, 2)
 
 
 class ChannelAttention(nn.Module):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ...errors import UsageError
 from ..layers import pool_first
 from ..network import Blueprint, Network, Options
+from ..saliency import Explanation, grad_cam, outputs_of
 from . import warm_start
 from .attention import Fusion, Interaction
 
@@ -29,6 +30,7 @@ class MADenseNetOptions(Options):
 
 
 class MADenseNet(Network):
+    scales = 3
     options_type = MADenseNetOptions
     recipe: ClassVar[dict[str, Any]] = {
         "sizes": (256, 512, 768),
@@ -48,8 +50,6 @@ class MADenseNet(Network):
 
     def __init__(self, blueprint: Blueprint, options: MADenseNetOptions) -> None:
         super().__init__(blueprint, options)
-        if len(blueprint.inputs.sizes) != 3:
-            raise UsageError("MA-DenseNet takes three window sizes, such as 256,512,768.")
         backbone = blueprint.backbone(options.backbone)
         stem, first_stage, later_stages, channels = _dissect(backbone, options)
         layers = [*stem, ("pool", nn.MaxPool2d(3, 2, 1)), *first_stage, *later_stages]
@@ -83,6 +83,27 @@ class MADenseNet(Network):
     def rate_group(self, parameter: str) -> str:
         return "new" if parameter.startswith(("interaction", "fusion", "head")) else "pretrained"
 
+    def explain(self, views: Sequence[Tensor], class_index: int) -> list[Explanation]:
+        interaction: Any = self.interaction
+        gates = [attention.gate for attention in interaction.attend] if interaction else []
+        with outputs_of(*gates, *self.branches, self.trunk) as seen:
+            score = self(views)[0, class_index]
+        *attention, small, middle, large, features = seen
+        scales = {"small": small, "middle": middle, "large": large}
+        return [
+            Explanation("Grad-CAM", 1, grad_cam(score, features)),
+            *(
+                Explanation(f"Grad-CAM, {name} branch", view, grad_cam(score, branch))
+                for view, (name, branch) in enumerate(scales.items())
+            ),
+            *(
+                Explanation(
+                    f"attention, share {interaction.shares[side]:.2f}", 2 * side, gate[0, 0]
+                )
+                for side, gate in enumerate(attention)
+            ),
+        ]
+
 
 def _dissect(backbone: Any, options: MADenseNetOptions) -> tuple[Layers, Layers, Layers, int]:
     """The stem, the first stage, the later stages, and the width of the first stage's output."""
@@ -96,18 +117,14 @@ def _dissect(backbone: Any, options: MADenseNetOptions) -> tuple[Layers, Layers,
         cut, channels = 1, backbone.feature_info[1]["num_chs"]
     else:
         stem = []
-    conv, norm = (module for _, module in stem[:2]) if stem else (None, None)
-    if not (
-        isinstance(conv, nn.Conv2d)
-        and isinstance(norm, nn.BatchNorm2d)
-        and conv.weight.shape == (_STEM_CHANNELS, 3, 7, 7)
-    ):
+    if not stem or next(stem[0][1].parameters()).shape != (_STEM_CHANNELS, 3, 7, 7):
         raise UsageError(
             f"{options.backbone}: MA-DenseNet needs a DenseNet or ResNet with a 7×7 stem of 64"
             " channels, such as densenet169.tv_in1k, resnet50.a1_in1k or seresnet50.a1_in1k."
         )
     if options.stem == "3x3":
-        stem = [(f"stem{i}", layer) for i, layer in enumerate(warm_start.stem_like(conv, norm), 1)]
+        three = warm_start.stem_like(stem[0][1], stem[1][1])
+        stem = [(f"stem{number}", layer) for number, layer in enumerate(three, 1)]
     return stem, stages[:cut], stages[cut:], channels
 
 

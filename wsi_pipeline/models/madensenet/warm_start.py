@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..layers import ConvNormRelu
-from .attention import GROUPS, Fusion, Interaction
+from .attention import GROUPS
 
 _INTERACTION_SHARE = 0.02
 _FUSION_SHARE = 0.05
@@ -22,7 +22,7 @@ _HEADROOM = 4.0  # deviations by which signed features are lifted clear of a ReL
 
 
 @torch.no_grad()
-def stem_like(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> list[ConvNormRelu]:
+def stem_like(conv: Any, norm: nn.Module) -> list[ConvNormRelu]:
     """Three 3×3 layers that compute exactly a 7×7 stride-2 convolution, its norm and a ReLU.
 
     The first copies each 3×3 neighbourhood into 27 channels, and its negative into 27 more, so
@@ -48,7 +48,7 @@ def stem_like(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> list[ConvNormRelu]:
 
 
 @torch.no_grad()
-def quieten_interaction(interaction: Any | Interaction) -> None:
+def quieten_interaction(interaction: Any) -> None:
     """Let each scale go on with nearly its own features."""
     interaction.shares.fill_(_INTERACTION_SHARE)
     for attention, selection in zip(interaction.attend, interaction.select, strict=True):
@@ -58,7 +58,7 @@ def quieten_interaction(interaction: Any | Interaction) -> None:
 
 
 @torch.no_grad()
-def pass_middle_scale(fusion: Any | Fusion, readers: list[nn.BatchNorm2d]) -> None:
+def pass_middle_scale(fusion: Any, readers: list[nn.BatchNorm2d]) -> None:
     """Make the fusion hand on the middle scale.
 
     A DenseNet's features are signed here, and the fusion ends in ReLU. They are therefore lifted,

@@ -1,0 +1,48 @@
+"""Second step of the bundled MA-DenseNet: class folders of mosaics for `wsi train`.
+
+    python make_mosaics.py PCAM_FOLDER runs/mosaics
+
+Training mosaics hold only training tiles, and validation mosaics only validation tiles.
+"""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import mosaics
+import numpy as np
+
+SEED = 1
+COUNTS = {"train": 1600, "valid": 240}
+CLEAR = 0.3  # a mosaic is kept if its tissue is at most this, or at least 1 minus this, tumour
+
+
+def write_split(tiles, folder, count, random):
+    written = [0, 0]
+    while sum(written) < count:
+        image, labels = mosaics.mosaic(tiles, mosaics.lesion_layout(random), random)
+        share = (labels == 1).sum() / max((labels != mosaics.GLASS).sum(), 1)
+        label = int(share > 0.5)
+        if min(share, 1 - share) > CLEAR or written[label] == count // 2:
+            continue
+        path = folder / mosaics.CLASSES[label] / f"{written[label]}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        side = (mosaics.SPAN + 1,) * 2  # rounded up, so that the window fits
+        cv2.imwrite(path, cv2.resize(image, side, interpolation=cv2.INTER_LANCZOS4)[..., ::-1])
+        written[label] += 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pcam", type=Path, help="folder with {train,valid}/{normal,tumor}")
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    random = np.random.default_rng(SEED)
+    for split, count in COUNTS.items():
+        write_split(
+            mosaics.load_tiles(arguments.pcam / split), arguments.output / split, count, random
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""Labelled images or slides, from class folders or a CSV."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import tifffile
+
+from ..cohort.inputs import manifest_entry, unique
+from ..errors import DataError, UsageError
+from ..files import fingerprint
+from ..tables import Row, read_table, same_name
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "valid": "valid",
+    "val": "valid",
+    "validation": "valid",
+    "test": "test",
+    "testing": "test",
+}
+_BACKGROUND = ("normal", "negative", "benign", "0", "false", "no")
+_LARGEST_LOOSE_TIFF = 4096
+
+
+@dataclass(frozen=True)
+class Item:
+    """One image or slide."""
+
+    id: str
+    path: Path
+    label: str = ""
+    input_mpp: float | None = None
+    patient: str | None = None
+    group: str | None = None
+    split: str | None = None
+    fold: int | None = None
+    annotation: Path | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.path)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: Path
+    items: list[Item]
+    slides: bool
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """In natural order, but with normal tissue first, so that the last is the positive one."""
+
+        def order(name: str) -> tuple[bool, str]:
+            return not is_background(name), re.sub(r"\d+", lambda n: n[0].zfill(9), name.casefold())
+
+        return tuple(sorted({item.label for item in self.items}, key=order))
+
+    def class_numbers(self, classes: Sequence[str]) -> dict[str, int]:
+        """Each label's place among a model's classes, by name and never by order."""
+        places = {same_name(name): number for number, name in enumerate(classes)}
+        if unknown := [name for name in self.classes if same_name(name) not in places]:
+            raise DataError(
+                f"{self.source}: has labels ({', '.join(unknown)}) that are not among the model's"
+                f" classes ({', '.join(classes)}). Rename them."
+            )
+        return {name: places[same_name(name)] for name in self.classes}
+
+
+def is_background(label: str) -> bool:
+    return same_name(label) in _BACKGROUND
+
+
+def read_labelled(source: Path, input_mpp: float | None = None) -> Labelled:
+    if not source.exists():
+        raise UsageError(f"{source}: no such folder or file. Give class folders or a CSV.")
+    if source.is_dir():
+        items, slides = _from_folders(source, input_mpp), False
+    else:
+        items, slides = _from_table(source, input_mpp)
+    if not items:
+        raise DataError(f"{source}: holds no labelled images. Put them in a folder for each class.")
+    spelling: dict[str, str] = {}
+    items = [replace(i, label=spelling.setdefault(same_name(i.label), i.label)) for i in items]
+    return Labelled(source, items, slides)
+
+
+def images_below(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def _from_folders(root: Path, input_mpp: float | None) -> list[Item]:
+    splits = [_SPLITS.get(folder.name.lower()) for folder in _subfolders(root)]
+    if any(splits) and not all(splits):
+        raise DataError(f"{root}: mixes train, valid or test with other folders. Move those away.")
+    parents = zip(_subfolders(root), splits, strict=True) if any(splits) else [(root, None)]
+    return [
+        Item(path.relative_to(root).as_posix(), path, folder.name, input_mpp, split=split)
+        for parent, split in parents
+        for folder in _subfolders(parent)
+        for path in images_below(folder)
+    ]
+
+
+def _subfolders(folder: Path) -> Iterable[Path]:
+    return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__")))
+
+
+def _from_table(table: Path, input_mpp: float | None) -> tuple[list[Item], bool]:
+    rows = read_table(table, "path")
+    if rows and not any("label" in row.cells for row in rows):
+        raise DataError(f"{table}: has no column named 'label'. Add one.")
+    items = [_item(row, input_mpp) for row in rows]
+    slides = any(item.annotation or not is_loose_image(item.path) for item in items)
+    if slides:
+        unique([manifest_entry(row, input_mpp) for row in rows])
+    else:
+        items = [
+            replace(i, id=r.text("id") or r.required("path"))
+            for i, r in zip(items, rows, strict=True)
+        ]
+    first_row: dict[Path, Row] = {}
+    for item, row in zip(items, rows, strict=True):
+        # A slide may be gone when its predictions are evaluated.
+        for path in filter(None, [item.annotation if slides else item.path]):
+            if not path.is_file():
+                raise row.error(f"{path} does not exist. Relative paths start at the table.")
+        if (first := first_row.setdefault(item.path.resolve(), row)) is not row:
+            raise row.error(f"lists the same file as line {first.line}. Delete one of them.")
+    return items, slides
+
+
+def _item(row: Row, input_mpp: float | None) -> Item:
+    entry, split, fold = manifest_entry(row, input_mpp), row.text("split"), row.number("fold")
+    if split and split.lower() not in _SPLITS:
+        raise row.error(f"split is {split!r}. Write train, valid or test.")
+    if fold is not None and not fold.is_integer():
+        raise row.error(f"fold is {fold:g}. Write a whole number.")
+    return Item(
+        entry.id,
+        entry.path,
+        row.required("label"),
+        entry.input_mpp,
+        patient=row.text("patient") or row.text("patient_id"),
+        group=row.text("group"),
+        split=_SPLITS[split.lower()] if split else None,
+        fold=None if fold is None else int(fold),
+        annotation=row.path("annotation"),
+    )
+
+
+def is_loose_image(path: Path) -> bool:
+    if path.suffix.lower() not in (".tif", ".tiff") or not path.exists():
+        return path.suffix.lower() in IMAGE_SUFFIXES
+    try:
+        with tifffile.TiffFile(path) as file:
+            return max(file.pages.first.shape) <= _LARGEST_LOOSE_TIFF
+    except tifffile.TiffFileError as error:
+        raise DataError(f"{path}: is not a readable TIFF ({error}). Copy it again.") from error

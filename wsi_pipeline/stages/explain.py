@@ -1,0 +1,88 @@
+"""`wsi explain`: what a model looked at, in an image or in a slide's highest-scoring patches."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..cohort.inputs import Entry, Paths, as_paths
+from ..cohort.workspace import DEFAULT_WORKSPACE, PREDICTIONS, SUMMARY, Workspace
+from ..datasets.images import LooseImage
+from ..datasets.items import Item, is_loose_image
+from ..errors import SlideError, UsageError
+from ..explanations import Explainer
+from ..inference.sources import forget_sources, plan_windows, read_blocks
+from ..models.checkpoint import Checkpoint
+from ..parallel import worker_count
+from ..patches.grid import Grid
+from ..predictions import Predictions, Summary
+from ..progress import Progress, silent
+from .infer import infer
+
+
+def explain(
+    inputs: Paths = (),
+    output: str | Path = DEFAULT_WORKSPACE,
+    *,
+    model: str | Path,
+    class_name: str | None = None,
+    top: int = 4,
+    input_mpp: float | None = None,
+    mpp: float | None = None,
+    progress: Progress = silent,
+) -> list[Path]:
+    """Draw `<id>/<model>/explanation.png` for each image or slide; by default the workspace's.
+
+    A row shows one of the `top` windows. The class is by default the one predicted for an image,
+    and the model's last for a slide.
+    """
+    if top < 1:
+        raise UsageError(f"--top must be at least 1, not {top}.")
+    checkpoint, workspace, paths = Checkpoint.find(model), Workspace(output), as_paths(inputs)
+    card = checkpoint.card
+    explainer = Explainer(checkpoint, card.inputs.at(mpp))
+    chosen = card.class_index(class_name) if class_name else None
+    images = [path for path in paths if path.is_file() and is_loose_image(path)]
+    slides = [path for path in paths if path not in images]
+    pictures = []
+
+    for entry in workspace.select(images, input_mpp) if images else []:
+        image = LooseImage.for_model(
+            Item(entry.id, entry.path, input_mpp=input_mpp), explainer.inputs
+        )
+        windows = image.windows(explainer.inputs)
+        probabilities = explainer.probabilities(windows)
+        shown = int(probabilities.mean(0).argmax()) if chosen is None else chosen
+        best = np.argsort(-probabilities[:, shown], kind="stable")[:top]
+        pictures.append(workspace.folder(entry.id).explanation(card.name))
+        explainer.draw(pictures[-1], windows[best], [f"window {n + 1}" for n in best], shown)
+
+    for entry in workspace.select(slides, input_mpp) if slides or not images else []:
+        if not workspace.folder(entry.id).is_current(entry, checkpoint):
+            (outcome,) = infer([entry], output, model=model, mpp=mpp, progress=progress)
+            if outcome.status == "failed":
+                raise SlideError(f"{entry.path}: has no predictions to explain.")
+        shown = len(card.classes) - 1 if chosen is None else chosen
+        pictures += _explain_slide(entry, workspace, explainer, shown, top)
+    return pictures
+
+
+def _explain_slide(
+    entry: Entry, workspace: Workspace, explainer: Explainer, shown: int, top: int
+) -> list[Path]:
+    folder, card, inputs = workspace.folder(entry.id), explainer.card, explainer.inputs
+    summary = Summary.read(folder.path / card.name / SUMMARY)
+    if not summary.patches:
+        return []
+    table = Predictions.read(folder.path / card.name / PREDICTIONS, card.classes, summary.patches)
+    best = table.boxes[np.argsort(-table.probabilities[:, shown], kind="stable")[:top]]
+    places = (best[:, :2] + best[:, 2:]) / 2
+    grid = Grid(inputs.sizes, summary.stride, summary.min_tissue)
+    plan = plan_windows(entry, folder, inputs, grid, worker_count())
+    nearest = [np.abs(plan.frame.to_level0(plan.centres) - p).sum(1).argmin() for p in places]
+    try:
+        windows = [read_blocks({plan.source: plan.windows[[number]]})[0] for number in nearest]
+    finally:
+        forget_sources()
+    titles = [f"x={x:.0f}, y={y:.0f}" for x, y in places]
+    explainer.draw(folder.explanation(card.name), np.stack(windows), titles, shown)
+    return [folder.explanation(card.name)]
