@@ -73,9 +73,7 @@ def compare_inference(slide, scratch):
     table = np.loadtxt(next(workspace.rglob("predictions.csv")), delimiter=",", skiprows=1)
     difference = np.abs(table[eager[:, 0].astype(int), 4:] - eager[:, 1:]).max()
     print(f"  wsi infer: {ours}, {len(table)} triplets\n  plain loop: {theirs}")
-    print(
-        f"  {theirs.seconds / ours.seconds:.2f} times as fast; probabilities within {difference:.1e}"
-    )
+    print(f"  {theirs.seconds / ours.seconds:.2f} times as fast, and equal to {difference:.1e}")
 
 
 def main():

@@ -18,6 +18,10 @@ def tile(
     min_tissue: Annotated[
         float, typer.Option(help="The share of tissue in the middle patch that keeps a centre.")
     ] = 0.02,
+    mask: Annotated[
+        Path | None,
+        typer.Option(help="Your own tissue mask: an image, or XML or GeoJSON outlines."),
+    ] = None,
     stain: Annotated[
         Literal["reinhard", "none"], typer.Option(help="Stain normalisation.", case_sensitive=False)
     ] = "reinhard",
@@ -37,6 +41,7 @@ def tile(
             sizes=options.whole_numbers(sizes),
             stride=stride,
             min_tissue=min_tissue,
+            mask=mask,
             stain=stain,
             stain_target=stain_target,
             workers=workers,

@@ -1,8 +1,10 @@
 import json
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 import pytest
+from skimage.draw import polygon
 
 from wsi_pipeline.annotations import read_annotation
 from wsi_pipeline.datasets.slides import LabelRule, sample_windows
@@ -153,3 +155,23 @@ def test_the_small_lesions_of_a_real_annotation_are_sampled():
     around = np.hstack([frame.to_level0(centres) - 2, frame.to_level0(centres) + 2])
     assert labels.tolist() == [1] * len(labels) != []
     assert annotation.shares("tumor", around).min() > 0
+
+
+def test_real_exclusions_are_subtracted_and_real_unknown_groups_refused():
+    frame, path = (
+        Frame((220_000, 220_000), (0.243, 0.243), 0.5),
+        real("annotations/tumor_036.asap.xml"),
+    )
+    drawn = np.zeros((3500, 3500), np.uint8)  # by scikit-image, at 64 level-0 px a pixel
+    outlines = list(ElementTree.parse(path).iter("Annotation"))
+    for group, value in (("metastasis", 1), ("negative", 0)):
+        for outline in (o for o in outlines if o.get("PartOfGroup") == group):
+            points = [
+                [float(c.get(axis)) / 64 for axis in "XY"] for c in outline.iter("Coordinate")
+            ]
+            drawn[polygon(*np.transpose(points))] = value
+    tumour = read(path, frame=frame).areas["tumor"]
+    assert tumour.area == pytest.approx(drawn.sum() * 64**2, rel=0.01)
+    assert tumour.area < read(path, frame=frame, negative="ignore").areas["tumor"].area
+    with pytest.raises(DataError, match="'benign', 'malignant'"):
+        read(real("annotations/cmu-1-detection.asap.xml"), frame=frame)

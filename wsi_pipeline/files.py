@@ -29,6 +29,12 @@ def write_text(path: Path, text: str) -> None:
 
 def fingerprint(path: Path) -> str:
     """Tells files apart from their size and both ends, and survives a copy or a move."""
+    if path.is_dir():
+        files = sorted(
+            file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store"
+        )
+        spread = "".join(map(fingerprint, files[:: len(files) // 64 + 1]))
+        return hashlib.sha256(spread.encode()).hexdigest()[:12]
     ends, size = 2**18, path.stat().st_size
     with path.open("rb") as file:
         head = file.read(ends)

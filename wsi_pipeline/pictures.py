@@ -17,7 +17,7 @@ from .patches.survey import Survey
 _MIN_WIDTH, _MARGIN, _LINE, _BAR = 760, 16, 22, 14
 _LEGEND_HEIGHT = 56
 _INK = (30, 30, 30)
-_OUTLINE, _WINDOW = (0, 150, 60), (0, 70, 200)
+_OUTLINE, _ARTEFACT, _WINDOW = (0, 150, 60), (255, 170, 0), (0, 70, 200)
 
 
 class Picture:
@@ -80,22 +80,22 @@ class Picture:
 
 
 def tissue_picture(name: str, survey: Survey, centres: Points, size: int) -> Picture:
-    """The mask's outline, and the window of `size` on each centre."""
-    drawn, frame, mask, mpp = (
-        survey.overview.copy(),
-        survey.frame,
-        survey.mask.pixels,
-        survey.mask.mpp,
-    )
-    corners = windows_around(centres, size) * frame.mpp / mpp
+    """The outlines of the tissue and of artefacts, and the window of `size` on each centre."""
+    drawn, mask, mpp = survey.overview.copy(), survey.mask, survey.overview_mpp
+    corners = windows_around(centres, size) * survey.frame.mpp / mpp
     for left, top, right, bottom in np.rint(corners).astype(int).tolist():
         cv2.rectangle(drawn, (left, top), (right, bottom), _WINDOW)
-    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    cv2.drawContours(drawn, outlines, -1, _OUTLINE, 2)
-    area = mask.sum() * mpp**2 / 1e6
-    caption = f"{name}: {area:,.2f} mm² of tissue, {len(centres):,} patches at {frame.mpp:g} µm/px"
-    picture = Picture(drawn, mpp, [caption])
+    for region, colour in ((survey.artefacts, _ARTEFACT), (mask.pixels, _OUTLINE)):
+        outlines, _ = cv2.findContours(
+            region.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+        )
+        scaled = [((outline + 0.5) * mask.mpp / mpp).astype(np.int32) for outline in outlines]
+        cv2.drawContours(drawn, scaled, -1, colour, 2)
+    area = mask.pixels.sum() * mask.mpp**2 / 1e6
+    patches = f"{len(centres):,} patches at {survey.frame.mpp:g} µm/px"
+    picture = Picture(drawn, mpp, [f"{name}: {area:,.2f} mm² of tissue, {patches}"])
     picture.swatch("white", _OUTLINE, "tissue")
+    picture.swatch("white", _ARTEFACT, "ink or artefact")
     picture.swatch("white", _WINDOW, f"{size} px window")
     return picture
 

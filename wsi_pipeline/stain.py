@@ -129,11 +129,13 @@ def glass_colour(image: Pixels) -> Colour:
     red, green, blue = cv2.split(image)
     darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
     roughness = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-    glass = (darkest >= 180) & (lightest - darkest <= 24) & (roughness <= 12)
     # Scanners fill what they skipped with pure white, which says nothing about the glass.
-    glass &= darkest < 254
-    if glass.mean() < 0.005:
-        return WHITE
+    tint, scanned = lightest - darkest, darkest < 254
+    glass = scanned & (darkest >= 180) & (tint <= 24) & (roughness <= 12)
+    if glass.mean() < 0.005:  # a dim scan, if a large area is plainly grey
+        glass = scanned & (darkest >= 110) & (tint <= 10) & (roughness <= 6)
+        if glass.mean() < 0.05 or (~scanned).mean() > 0.05:
+            return WHITE
     common = np.bincount(darkest[glass] // 4).argmax()
     return _colour(np.array(cv2.mean(image, (glass & (darkest // 4 == common)).view(np.uint8))[:3]))
 

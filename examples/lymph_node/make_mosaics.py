@@ -21,7 +21,9 @@ def write_split(tiles, folder, count, random):
     written = [0, 0]
     while sum(written) < count:
         image, labels = mosaics.mosaic(tiles, mosaics.lesion_layout(random), random)
-        share = (labels == 1).sum() / max((labels != mosaics.GLASS).sum(), 1)
+        if not (tissue := labels[labels != mosaics.GLASS]).size:
+            continue
+        share = tissue.mean()
         label = int(share > 0.5)
         if min(share, 1 - share) > CLEAR or written[label] == count // 2:
             continue

@@ -12,10 +12,11 @@ import shapely
 from defusedxml import ElementTree
 
 from ..errors import DataError
-from ..geometry import Frame
+from ..geometry import Frame, Mask
 from ..slides.image import read_image
 
 UNNAMED, EXCLUSION = "None", "Exclusion"
+OUTLINE_SUFFIXES = (".xml", ".geojson", ".json")
 _MAX_BYTES = 512 * 2**20
 
 
@@ -36,7 +37,9 @@ def read_shapes(path: Path, frame: Frame) -> list[Shape]:
                 return list(_xml(path))
             case ".geojson" | ".json":
                 return list(_geojson(json.loads(path.read_bytes()), frame.origin))
-        return [_mask(path, frame.slide_size)]
+            case ".png" | ".tif" | ".tiff" | ".jpg" | ".jpeg" | ".bmp":
+                return [_mask(path, frame.slide_size)]
+        raise ValueError("no such kind of file holds one")
     except (
         OSError,
         SyntaxError,
@@ -109,19 +112,25 @@ def _geojson(node: Any, origin: tuple[int, int]) -> Iterator[Shape]:
     yield Shape(name, _valid(area))
 
 
-def _mask(path: Path, slide_size: tuple[int, int]) -> Shape:
-    """The whole slide at any scale, with the lesions as 1 or as white."""
+def read_mask_image(path: Path, slide_size: tuple[int, int]) -> Mask:
+    """The whole slide at any scale, with what is marked as 1 or as white."""
     levels = read_image(path).max(axis=2)
     scale = np.divide(slide_size, levels.shape[::-1])
     if abs(scale[0] - scale[1]) > scale.max() * max(0.02, 2 / min(levels.shape)):
         raise DataError(f"{path}: has other proportions than its slide. Export the whole slide.")
     top = int(levels.max())
     if 1 < top < 128:
-        raise DataError(f"{path}: holds labels up to {top}. Save the lesions alone, as 1 or 255.")
+        raise DataError(f"{path}: holds labels up to {top}. Save one class alone, as 1 or 255.")
+    return np.asarray(levels > top // 2)
+
+
+def _mask(path: Path, slide_size: tuple[int, int]) -> Shape:
+    mask = read_mask_image(path, slide_size)
     # Runs of pixels as boxes keep every pixel's whole area, which contours would shave.
-    rows, columns = np.nonzero(np.diff(levels > top // 2, axis=1, prepend=False, append=False))
-    runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
-    return Shape(UNNAMED, shapely.transform(shapely.union_all(runs), lambda p: p * scale))
+    rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
+    runs = shapely.union_all(shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1))
+    scale = np.divide(slide_size, mask.shape[::-1])
+    return Shape(UNNAMED, shapely.transform(runs, lambda points: points * scale))
 
 
 def _vertices(points: list[Element]) -> np.ndarray:

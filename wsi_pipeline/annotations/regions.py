@@ -11,12 +11,12 @@ import shapely
 from ..errors import DataError
 from ..geometry import Boxes, Floats, Frame
 from ..tables import same_name
-from .formats import EXCLUSION, UNNAMED, read_shapes
+from .formats import EXCLUSION, UNNAMED, Shape, read_shapes
 
 EXCLUDE, IGNORE = "exclude", "ignore"
 # The words of Camelyon16, Camelyon17 and QuPath.
 _LESION = {"_0", "_1", "tumor", "tumour", "metastases", "metastasis"}
-_NOT_LESION = {"_2", same_name(EXCLUSION), "normal"}
+_NOT_LESION = {"_2", same_name(EXCLUSION), "normal", "negative"}
 _MIN_SHARE_ON_SLIDE = 0.5  # an outline may overshoot the edge, but not by more than this
 
 
@@ -56,19 +56,26 @@ def read_annotation(
     if unknown := sorted({s.group for s in shapes if same_name(s.group.strip()) not in meanings}):
         raise DataError(
             f"{path}: has unknown groups: {', '.join(map(repr, unknown))}. Map each to a class, to"
-            f" {EXCLUDE} or to {IGNORE}, as in --group '{unknown[0]}={lesion_class}'."
+            f" {EXCLUDE} or to {IGNORE}, as in --group '{unknown[0]}={IGNORE}'."
         )
 
-    canvas, by_meaning = shapely.box(0, 0, *frame.slide_size), defaultdict(list)
+    by_meaning = defaultdict(list)
     for shape in shapes:
-        meaning = meanings[same_name(shape.group.strip())]
-        on_slide = shape.area.intersection(canvas)
-        if meaning != IGNORE and on_slide.area < _MIN_SHARE_ON_SLIDE * shape.area.area:
-            raise DataError(
-                f"{path}: an outline at x={shape.area.bounds[0]:.0f}, y={shape.area.bounds[1]:.0f}"
-                " lies outside its slide. Check that they belong together."
-            )
-        by_meaning[EXCLUDE if meaning == classes[0] else meaning].append(on_slide)
+        if (meaning := meanings[same_name(shape.group.strip())]) != IGNORE:
+            area = require_on_slide(path, shape, frame)
+            by_meaning[EXCLUDE if meaning == classes[0] else meaning].append(area)
     excluded = shapely.union_all(by_meaning[EXCLUDE])
     areas = {name: shapely.union_all(by_meaning[name]).difference(excluded) for name in classes[1:]}
     return Annotation({name: area for name, area in areas.items() if area.area > 0})
+
+
+def require_on_slide(path: Path, shape: Shape, frame: Frame) -> shapely.Geometry:
+    """The shape, less what overshoots the slide's edge."""
+    on_slide = shape.area.intersection(shapely.box(0, 0, *frame.slide_size))
+    if on_slide.area < _MIN_SHARE_ON_SLIDE * shape.area.area:
+        left, top, *_ = shape.area.bounds
+        raise DataError(
+            f"{path}: an outline at x={left:.0f}, y={top:.0f} lies outside its slide. Check that"
+            " they belong together."
+        )
+    return on_slide

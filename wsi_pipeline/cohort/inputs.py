@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import UsageError
 from ..files import fingerprint
 from ..geometry import Frame
+from ..slides import dicom
 from ..slides.resolution import require_plausible
 from ..tables import Row, read_table, same_name
 
 Paths = str | Path | Iterable[str | Path]
 
 _SLIDE_SUFFIX = re.compile(
-    r"\.(ome\.(tiff?|btf)|svs|tiff?|btf|ndpi|mrxs|scn|bif|czi|dcm|vms|vmu|svslide|png|jpe?g)$", re.I
+    r"\.(ome\.(tiff?|btf|zarr)|zarr|svs|tiff?|btf|ndpi|mrxs|scn|bif|czi|dcm|vms|vmu|svslide|png|jpe?g)$",
+    re.I,
 )
+_NOT_SLIDE_FOLDERS = ("slide.json", "*/slide.json", "Slidedat.ini")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -26,6 +29,8 @@ class Entry:
     id: str
     path: Path
     input_mpp: float | None = None
+    mask: Path | None = None
+    """The user's own tissue mask."""
 
     def __post_init__(self) -> None:
         require_plausible(f"{self.path}: its --input-mpp", self.input_mpp)
@@ -35,11 +40,18 @@ class Entry:
                 " another id in a manifest."
             )
 
-    def matches(self, known_fingerprint: str, frame: Frame) -> bool:
-        """Whether something made earlier is of this slide. One that is gone is taken on trust."""
+    def matches(self, source: str, frame: Frame) -> bool:
+        """Whether something made earlier is of this slide and mask. What is gone is trusted."""
         same_scale = not self.input_mpp or frame.slide_mpp == (self.input_mpp, self.input_mpp)
-        return same_scale and (
-            not self.path.exists() or fingerprint(self.path) == known_fingerprint
+        files = [path for path in (self.path, self.mask) if path]
+        known = source.split("+")
+        return (
+            same_scale
+            and len(files) == len(known)
+            and all(
+                not path.exists() or fingerprint(path) == old
+                for path, old in zip(files, known, strict=True)
+            )
         )
 
 
@@ -47,7 +59,7 @@ Slides = str | Path | Iterable[str | Path | Entry]
 
 
 def slide_id(path: Path) -> str:
-    return _SLIDE_SUFFIX.sub("", path.name)
+    return _SLIDE_SUFFIX.sub("", path.resolve().name if path.name in ("", "..") else path.name)
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -70,21 +82,27 @@ def find_slides(inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
         if not found:
             raise UsageError(f"{path}: holds no slides. Name slide files, or a folder of them.")
         entries += found
-    return unique(entries)
+    standing = set(dicom.one_file_a_series(entry.path for entry in entries))
+    return unique([entry for entry in entries if entry.path in standing])
 
 
 def manifest_entry(row: Row, input_mpp: float | None) -> Entry:
     row.required("path")
     path = row.path("path") or Path()
     own_mpp = row.number("input_mpp")
-    return Entry(row.text("id") or slide_id(path), path, input_mpp if own_mpp is None else own_mpp)
+    return Entry(
+        row.text("id") or slide_id(path),
+        path,
+        input_mpp if own_mpp is None else own_mpp,
+        row.path("mask"),
+    )
 
 
 def unique(entries: list[Entry]) -> list[Entry]:
     by_id: dict[str, Entry] = {}
     for entry in entries:
         first = by_id.setdefault(same_name(entry.id), entry)
-        if (first.path.resolve(), first.input_mpp) != (entry.path.resolve(), entry.input_mpp):
+        if replace(first, path=first.path.resolve()) != replace(entry, path=entry.path.resolve()):
             raise UsageError(
                 f"{first.path} and {entry.path} both have the id {entry.id!r}. Rename one, or give"
                 " ids in a manifest."
@@ -94,12 +112,17 @@ def unique(entries: list[Entry]) -> list[Entry]:
 
 def _slides_below(folder: Path) -> list[Path]:
     """In all subfolders but hidden ones, workspaces and the data folders of MRXS slides."""
+    if folder.suffix.lower() == ".zarr":
+        return [folder]
     slides = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
         if not path.is_dir():
             slides += [path] if _SLIDE_SUFFIX.search(path.name) else []
-        elif not any((path / marker).exists() for marker in ("slide.json", "Slidedat.ini")):
+        elif not any(any(path.glob(marker)) for marker in _NOT_SLIDE_FOLDERS):
             slides += _slides_below(path)
-    return slides
+    all_dicom = all(
+        path.parent == folder and path.suffix.lower() == dicom.SUFFIX for path in slides
+    )
+    return [folder] if slides and all_dicom and dicom.only_series(folder) else slides

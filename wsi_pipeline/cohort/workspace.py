@@ -50,10 +50,17 @@ class Record(BaseModel):
     format_version: Literal[1] = 1
     path: Path
     input_mpp: float | None
-    fingerprint: str
+    mask: Path | None
+    source: str
+    """Fingerprints of the slide and of the user's own mask."""
     frame: Frame
     overview_mpp: float
     min_tissue: float
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the slide alone."""
+        return self.source.split("+")[0]
 
 
 class SlideFolder:
@@ -83,19 +90,20 @@ class SlideFolder:
     def models(self) -> list[str]:
         return sorted(file.parent.name for file in self.path.glob(f"*/{SUMMARY}"))
 
-    def remember(self, entry: Entry, survey: Survey, min_tissue: float) -> Record:
+    def remember(self, entry: Entry, survey: Survey, min_tissue: float) -> None:
         """Record a slide. Outputs made from other pixels, or at another scale, are deleted."""
         old = self.record()
         new = Record(
             path=entry.path.parent.resolve() / entry.path.name,
             input_mpp=entry.input_mpp,
-            fingerprint=fingerprint(entry.path),
+            mask=entry.mask.resolve() if entry.mask else None,
+            source=survey.source,
             frame=survey.frame,
-            overview_mpp=survey.mask.mpp,
+            overview_mpp=survey.overview_mpp,
             min_tissue=min_tissue,
         )
-        if old and (old.fingerprint, old.frame.slide_mpp) != (new.fingerprint, new.frame.slide_mpp):
-            log.warning("%s: the slide or its resolution changed; dropping its results", entry.id)
+        if old and (old.source, old.frame.slide_mpp) != (new.source, new.frame.slide_mpp):
+            log.warning("%s: the slide, its scale or its mask changed; dropping results", entry.id)
             for model in self.models():
                 self.clear_model(model)
             for store in filter(Path.exists, (self.store, self.stacks)):
@@ -104,7 +112,6 @@ class SlideFolder:
         with atomic(self._record) as record, atomic(self._overview) as overview:
             overview.write_bytes(simplejpeg.encode_jpeg(survey.overview, 92))
             record.write_text(new.model_dump_json(indent=2), encoding="utf-8")
-        return new
 
     def explanation(self, model: str) -> Path:
         return self.path / model / _EXPLANATION
@@ -112,7 +119,7 @@ class SlideFolder:
     def is_current(self, entry: Entry, checkpoint: Checkpoint, tta: bool = False) -> bool:
         """Whether it holds these weights' predictions for this slide; with TTA, if asked."""
         record, file = self.record(), self.path / checkpoint.card.name / SUMMARY
-        if not (record and file.exists() and entry.matches(record.fingerprint, record.frame)):
+        if not (record and file.exists() and entry.matches(record.source, record.frame)):
             return False
         summary = Summary.read(file)
         return summary.weights_sha256 == checkpoint.sha256 and summary.tta >= tta
@@ -157,13 +164,18 @@ class Workspace:
     def folder(self, slide_id: str) -> SlideFolder:
         return SlideFolder(self.path / slide_id)
 
-    def select(self, inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
+    def select(
+        self, inputs: Slides, input_mpp: float | None = None, recall_masks: bool = True
+    ) -> list[Entry]:
         """The slides named, or else all that are here, with their remembered resolutions."""
         if entries := find_slides(inputs, input_mpp):
-            return [self._recall(entry) for entry in entries]
+            return [self._recall(entry, recall_masks) for entry in entries]
         entries = [
             Entry(
-                folder.path.name, record.path, record.input_mpp if input_mpp is None else input_mpp
+                folder.path.name,
+                record.path,
+                record.input_mpp if input_mpp is None else input_mpp,
+                record.mask,
             )
             for folder in self._folders()
             if (record := folder.record())
@@ -207,12 +219,13 @@ class Workspace:
             self._write_table()
         return outcomes
 
-    def _recall(self, entry: Entry) -> Entry:
+    def _recall(self, entry: Entry, with_mask: bool) -> Entry:
         record = self.folder(entry.id).record()
-        if not record or not entry.path.is_file():
+        if not record or not entry.path.exists():
             return entry
         if fingerprint(entry.path) == record.fingerprint:
-            return entry if entry.input_mpp else replace(entry, input_mpp=record.input_mpp)
+            mask = entry.mask or (record.mask if with_mask else None)
+            return replace(entry, input_mpp=entry.input_mpp or record.input_mpp, mask=mask)
         if entry.path.resolve() != record.path.resolve():
             raise UsageError(
                 f"{entry.path} and {record.path}, which {self.path} already holds, both have the id"

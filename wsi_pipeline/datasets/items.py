@@ -40,6 +40,7 @@ class Item:
     split: str | None = None
     fold: int | None = None
     annotation: Path | None = None
+    mask: Path | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -156,6 +157,7 @@ def _item(row: Row, input_mpp: float | None) -> Item:
         split=_SPLITS[split.lower()] if split else None,
         fold=None if fold is None else int(fold),
         annotation=row.path("annotation"),
+        mask=entry.mask,
     )
 
 

@@ -57,7 +57,7 @@ def plan_windows(
             " lacks some of its windows. Name the slide at its new place."
         )
     with open_slide(entry.path, entry.input_mpp) as slide:
-        survey = survey_slide(slide, mpp, inputs.stain, workers)
+        survey = survey_slide(slide, mpp, inputs.stain, workers, entry.mask)
     centres = grid.centres(survey.frame, survey.mask, inputs.labelled)
     folder.remember(entry, survey, grid.min_tissue)
     if not folder.store.exists():
@@ -72,7 +72,7 @@ def _plan_on_store(entry: Entry, path: Path, inputs: Inputs, grid: Grid, mpp: fl
     store = PatchStore(path)
     settings, frame = store.settings, store.frame
     same_pixels = (frame.mpp, settings.stain) == (mpp, inputs.stain)
-    if not (same_pixels and entry.matches(settings.slide_fingerprint, frame)):
+    if not (same_pixels and entry.matches(settings.source, frame)):
         return None
     centres = grid.centres(frame, store.mask, inputs.labelled)
     if not store.covers(centres, inputs.reach):

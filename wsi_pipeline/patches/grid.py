@@ -12,6 +12,7 @@ SIZES = (256, 512, 768)
 STRIDE = 512
 MIN_TISSUE = 0.02
 _MIN_STRIDE, _MAX_SIZE = 16, 8192
+_AT_ONCE = 2**16  # lattice points, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Grid:
     def centres(self, frame: Frame, mask: TissueMask, labelled: int | None = None) -> Points:
         """Row by row, the centres whose `labelled` window (the middle size) has enough tissue."""
         xs, ys = (np.arange(0, end, self.stride) + self.stride // 2 for end in frame.bounds[2:])
-        lattice = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-        windows = windows_around(lattice, labelled or self.middle_size)
-        share = mask.share(windows * frame.mpp, frame.microns)
-        return lattice[(share > 0) & (share >= self.min_tissue)]
+        kept = []
+        for rows in np.array_split(ys, len(xs) * len(ys) // _AT_ONCE + 1):
+            lattice = np.stack(np.meshgrid(xs, rows), axis=-1).reshape(-1, 2)
+            windows = windows_around(lattice, labelled or self.middle_size)
+            share = mask.share(windows * frame.mpp, frame.microns)
+            kept.append(lattice[(share > 0) & (share >= self.min_tissue)])
+        return np.vstack(kept)

@@ -30,7 +30,8 @@ class Settings(BaseModel):
     """How a store was made."""
 
     format_version: Literal[1] = 1
-    slide_fingerprint: str
+    source: str
+    """Fingerprints of the slide and of the user's own mask."""
     frame: Frame
     grid: Grid
     stain: Stain
@@ -38,9 +39,9 @@ class Settings(BaseModel):
     mask_mpp: float
 
     @classmethod
-    def of(cls, survey: Survey, slide_fingerprint: str, grid: Grid, stain: Stain) -> Self:
+    def of(cls, survey: Survey, grid: Grid, stain: Stain) -> Self:
         return cls(
-            slide_fingerprint=slide_fingerprint,
+            source=survey.source,
             frame=survey.frame,
             grid=grid,
             stain=stain,

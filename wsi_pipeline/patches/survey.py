@@ -2,20 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-import cv2
 import numpy as np
 
-from ..geometry import Box, Frame, Pixels
+from ..errors import SlideError
+from ..files import fingerprint
+from ..geometry import Box, Frame, Mask, Pixels, Points
 from ..parallel import map_ahead
 from ..slides import Slide
+from ..slides.base import shrink
 from ..slides.resample import CELL, Resampled
 from ..stain import Reinhard, Stain, glass_colour
-from ..tissue import TissueMask, find_tissue
+from ..tissue import TissueMask
+from ..tissue.artefacts import clear_of, find_artefacts
+from ..tissue.otsu import find_tissue, is_brightfield
+from .grid import Grid
 
 _OVERVIEW_SIDE = 1600  # px at most, unless that would be coarser than:
-_OVERVIEW_COARSEST = 16.0  # µm/px, at which the smallest fragments still show
-_MASK_DETAIL = 4.0  # µm; a small slide's overview is finer, and shows the sensor's noise
+_OVERVIEW_COARSEST = 16.0  # µm/px, at which the smallest fragments still show, or more than:
+_OVERVIEW_PIXELS = 6e6
+_MASK_FINEST = 4.0  # µm/px; a small slide's overview is finer, and shows the sensor's noise
 _STAIN_SAMPLES = 96  # cells
 
 
@@ -23,41 +30,78 @@ _STAIN_SAMPLES = 96  # cells
 class Survey:
     frame: Frame
     overview: Pixels
-    """At `mask.mpp`."""
+    overview_mpp: float
     mask: TissueMask
+    artefacts: Mask
+    """Like the mask's pixels."""
     transform: Reinhard | None
+    source: str
+    """Fingerprints of the slide and of the user's own mask."""
 
 
-def survey_slide(slide: Slide, mpp: float, stain: Stain, workers: int) -> Survey:
+def source_fingerprint(slide: Path, own_mask: Path | None) -> str:
+    return "+".join(fingerprint(path) for path in (slide, own_mask) if path)
+
+
+def survey_slide(
+    slide: Slide, mpp: float, stain: Stain, workers: int, own_mask: Path | None = None
+) -> Survey:
     frame = slide.frame(mpp)
-    factor = 2.0 ** math.ceil(math.log2(max(max(frame.bounds) / _OVERVIEW_SIDE, 1)))
-    coarse = replace(frame, mpp=min(factor * mpp, max(_OVERVIEW_COARSEST, mpp)))
-    overview = Resampled(slide, coarse).read(coarse.bounds, workers)
-    _repeat_last_whole_pixels(overview)
-    smooth = np.asarray(cv2.blur(overview, (int(_MASK_DETAIL / coarse.mpp) | 1,) * 2), np.uint8)
-    glass = glass_colour(smooth)
-    mask = find_tissue(smooth, coarse.mpp, glass)
+    coarse = replace(frame, mpp=_overview_mpp(frame))
+    overview = _read_overview(slide, coarse, workers)
+    if not is_brightfield(overview):
+        raise SlideError(
+            f"{slide.path}: is dark throughout, as fluorescence is. Only brightfield slides, such"
+            " as H&E or IHC, can be used."
+        )
+    factor = max(int(_MASK_FINEST / coarse.mpp), 1)
+    fill = [(0, -length % factor) for length in overview.shape[:2]]
+    small, mask_mpp = shrink(np.pad(overview, [*fill, (0, 0)], "edge"), factor), coarse.mpp * factor
+    glass = glass_colour(small)
+    artefacts, grey = find_artefacts(small, mask_mpp, glass)
+    if own_mask:
+        from ..tissue.own import read_own_mask  # shapely is slow to import
+
+        tissue = read_own_mask(own_mask, replace(frame, mpp=mask_mpp))
+    else:
+        tissue = find_tissue(small, mask_mpp, glass, artefacts, grey)
+
     transform = None
-    if stain.method != "none" and mask.pixels.any():
-        transform = stain.fit(_sample_tissue(Resampled(slide, frame), mask, workers), glass)
-    return Survey(frame, overview, mask, transform)
+    if stain.method != "none" and tissue.any():
+        stained = clear_of(artefacts, tissue, mask_mpp)
+        sample = _sample_tissue(Resampled(slide, frame), TissueMask(stained, mask_mpp), workers)
+        transform = stain.fit(sample, glass) if sample.size else None
+    source = source_fingerprint(slide.path, own_mask)
+    return Survey(
+        frame, overview, coarse.mpp, TissueMask(tissue, mask_mpp), artefacts, transform, source
+    )
 
 
-def _repeat_last_whole_pixels(overview: Pixels) -> None:
-    """The last row and column are partly off the slide, and so paler than the tissue on them."""
+def _overview_mpp(frame: Frame) -> float:
+    """The working resolution times a power of two, as pyramids have."""
+    bounds = frame.bounds
+    for_the_eye = min(max(bounds) / _OVERVIEW_SIDE, _OVERVIEW_COARSEST / frame.mpp)
+    factor = max(for_the_eye, math.sqrt(bounds.area / _OVERVIEW_PIXELS), 1)
+    return frame.mpp * 2.0 ** math.ceil(math.log2(factor))
+
+
+def _read_overview(slide: Slide, frame: Frame, workers: int) -> Pixels:
+    overview = Resampled(slide, frame).read(frame.bounds, workers)
+    # The last row and column are partly off the slide, and so paler than the tissue on them.
     if min(overview.shape[:2]) > 1:
         overview[-1] = np.minimum(overview[-1], overview[-2])
         overview[:, -1] = np.minimum(overview[:, -1], overview[:, -2])
+    return overview
 
 
 def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> Pixels:
     """1×N tissue pixels at the working resolution: an overview would understate the deviation."""
     frame, bounds = image.frame, image.frame.bounds
-    cells = list(bounds.cells(CELL, CELL))
-    on_tissue = np.flatnonzero(mask.share(np.array(cells) * frame.mpp, frame.microns))
-    chosen = np.sort(np.random.default_rng(0).permutation(on_tissue)[:_STAIN_SAMPLES])
+    centres = Grid((CELL,), CELL, min_tissue=0).centres(frame, mask)
+    chosen = centres[np.sort(np.random.default_rng(0).permutation(len(centres))[:_STAIN_SAMPLES])]
 
-    def tissue_of(cell: Box) -> Pixels:
+    def tissue_around(centre: Points) -> Pixels:
+        cell = Box.around(centre, CELL)
         within = cell.overlap(bounds)
         rows, columns = (
             (np.arange(start, end, 3) * frame.mpp / mask.mpp).astype(int)
@@ -66,4 +110,6 @@ def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> Pixels:
         thinned = image.cell(cell)[within.inside(cell)][::3, ::3]
         return np.asarray(thinned[mask.pixels[np.ix_(rows, columns)]])
 
-    return np.concatenate(list(map_ahead(tissue_of, (cells[i] for i in chosen), workers)))[None]
+    return np.concatenate([np.empty((0, 3), np.uint8), *map_ahead(tissue_around, chosen, workers)])[
+        None
+    ]

@@ -1,4 +1,4 @@
-"""Reading slides: one narrow interface, with tiled TIFF, OpenSlide and plain images behind it."""
+"""Reading slides: one narrow interface, with TIFF, OpenSlide, OME-Zarr and images behind it."""
 
 from pathlib import Path
 
@@ -14,13 +14,17 @@ def open_slide(path: str | Path, input_mpp: float | None = None) -> Slide:
     `input_mpp` is the slide's resolution in µm/px, for files that state none or a wrong one.
     """
     from .image import ImageSlide
+    from .ome_zarr import ZarrSlide
     from .openslide import OpenSlideSlide
     from .tiff import TiffSlide
 
     path = Path(path)
-    if not path.is_file():
+    if not path.exists():
         raise SlideError(f"{path}: no such file. Check the path.")
-    for reader in (TiffSlide, OpenSlideSlide, ImageSlide):
+    readers: list[type[Slide]] = (
+        [ZarrSlide, OpenSlideSlide] if path.is_dir() else [TiffSlide, OpenSlideSlide, ImageSlide]
+    )
+    for reader in readers:
         if slide := reader.try_open(path, input_mpp):
             return slide
     raise SlideError(

@@ -15,6 +15,7 @@ from ..geometry import Box, Frame, Pixels, paste, white
 from .resolution import checked_mpp, require_fine_enough
 
 _CACHE_BYTES = 96 * 2**20  # several blocks of tiles, so that neighbours share their borders
+_MAX_SIDE, _MAX_UNTILED = 2_000_000, 1_000_000_000  # px
 _MAX_ENLARGEMENT = 1.05  # a level this little too coarse is better than four times the pixels
 
 
@@ -60,9 +61,12 @@ class Slide(ABC):
         self.stated_mpp = stated_mpp
         """What the file says, plausible or not."""
         self._input_mpp = input_mpp
-        largest_tile = max(3 * level.tile[0] * level.tile[1] for level in levels)
+        _require_within_limits(path, levels)
+        (width, height), tile = levels[0].size, levels[0].tile
+        # Every block needs strips of the whole width, so they are all kept.
+        room = 4 * width * height if tile[0] >= width else 8 * 3 * tile[0] * tile[1]
         self._tiles: LRUCache[object, Pixels] = LRUCache(
-            max(_CACHE_BYTES, 2 * largest_tile), getsizeof=lambda tile: tile.size
+            max(_CACHE_BYTES, room), getsizeof=lambda pixels: pixels.size
         )
         self._lock = Lock()
 
@@ -127,6 +131,22 @@ class Slide(ABC):
         return SlideError(
             f"{self.path}: the tile at x={x}, y={y} is corrupt ({cause}). Copy or scan it again."
         )
+
+
+def _require_within_limits(path: Path, levels: list[Level]) -> None:
+    """A damaged header must not be able to claim all memory or time."""
+    for level in levels:
+        (width, height), (across, down) = level.size, level.tile
+        if not (0 < min(width, height, across, down) <= max(width, height) <= _MAX_SIDE):
+            raise SlideError(
+                f"{path}: claims {width:,} × {height:,} px, and the limit is {_MAX_SIDE:,} a side."
+                " Its header is probably damaged; copy it again."
+            )
+        if max(across * down, width * height * (across >= width)) > _MAX_UNTILED:
+            raise SlideError(
+                f"{path}: has more than {_MAX_UNTILED:,} pixels that are not cut into small tiles."
+                " Convert it to a tiled, pyramidal TIFF."
+            )
 
 
 def shrink(pixels: Pixels, factor: int) -> Pixels:

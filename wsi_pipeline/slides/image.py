@@ -9,7 +9,7 @@ from PIL import Image, UnidentifiedImageError
 from ..errors import SlideError
 from ..geometry import Box, Pixels
 from .base import Level, Slide, shrink
-from .openslide import on_white
+from .colour import not_rgb, on_white
 
 _TILE = 512
 
@@ -20,7 +20,7 @@ class ImageSlide(Slide):
     reader = "plain image"
 
     def __init__(self, path: Path, input_mpp: float | None) -> None:
-        self._pixels = read_image(path)
+        self._pixels = read_image(path, grey=False)
         level = Level(0, (self._pixels.shape[1], self._pixels.shape[0]), (1, 1), (_TILE, _TILE))
         super().__init__(path, [level], None, input_mpp)
 
@@ -38,14 +38,12 @@ class ImageSlide(Slide):
         return shrink(self._pixels[top : top + _TILE, left : left + _TILE], level.shrink)
 
 
-def read_image(path: Path) -> Pixels:
+def read_image(path: Path, grey: bool = True) -> Pixels:
     try:
         with Image.open(path) as image:
-            if image.mode.startswith(("I", "F")) or getattr(image, "n_frames", 1) > 1:
-                raise SlideError(
-                    f"{path}: is a stack or a single channel, not a brightfield colour image."
-                    " Export it as 8-bit RGB."
-                )
+            stack = image.format == "TIFF" and getattr(image, "n_frames", 1) > 1
+            if stack or image.mode.startswith(("I", "F") if grey else ("I", "F", "L", "1")):
+                raise not_rgb(path)
             if image.has_transparency_data:
                 return on_white(image.convert("RGBA"))
             return np.asarray(image.convert("RGB"))

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import openslide
-from PIL import Image
 
 from ..errors import SlideError
 from ..geometry import Box, Pixels
+from . import dicom
 from .base import Level, Slide, shrink, true_downsample
+from .colour import on_white
 
 # Above level 0, OpenSlide resamples according to where a read starts. Reading on one fixed grid
 # makes a pixel's value independent of the region that was asked for.
@@ -19,11 +19,15 @@ _TILE = 512
 class OpenSlideSlide(Slide):
     reader = "OpenSlide"
 
-    def __init__(self, path: Path, input_mpp: float | None = None) -> None:
+    def __init__(
+        self, path: Path, input_mpp: float | None = None, file: Path | None = None
+    ) -> None:
         try:
-            self._slide = slide = openslide.OpenSlide(path)
+            self._slide = slide = openslide.OpenSlide(file or path)
         except openslide.OpenSlideError as error:
-            raise SlideError(f"{path}: cannot be opened ({error}). Copy it again.") from error
+            raise SlideError(
+                f"{path}: cannot be opened ({error}). Copy it again, or convert it to OME-TIFF."
+            ) from error
         levels = [
             Level(index, size, true_downsample(slide.dimensions, size), (_TILE, _TILE))
             for index, size in enumerate(slide.level_dimensions)
@@ -35,7 +39,10 @@ class OpenSlideSlide(Slide):
 
     @classmethod
     def try_open(cls, path: Path, input_mpp: float | None) -> Self | None:
-        return cls(path, input_mpp) if openslide.OpenSlide.detect_format(path) else None
+        file = dicom.only_series(path) if path.is_dir() else path
+        return (
+            cls(path, input_mpp, file) if file and openslide.OpenSlide.detect_format(file) else None
+        )
 
     def _read_tile(self, level: Level, tile: Box) -> Pixels:
         # OpenSlide divides the origin by its own idea of the downsample, not by the true one.
@@ -50,10 +57,3 @@ class OpenSlideSlide(Slide):
     def close(self) -> None:
         super().close()
         self._slide.close()
-
-
-def on_white(image: Image.Image) -> Pixels:
-    """What was not scanned is transparent, and counts as glass."""
-    background = Image.new("RGB", image.size, "white")
-    background.paste(image, mask=image)
-    return np.asarray(background)

@@ -1,5 +1,6 @@
 """The direct path: Aperio, generic and OME TIFF, with tiles read and decoded on any thread."""
 
+import math
 import re
 import struct
 from pathlib import Path
@@ -9,11 +10,12 @@ import numpy as np
 import openslide
 import simplejpeg
 import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import SlideError
 from ..geometry import Box, Pixels, white
 from .base import Level, Slide, shrink, true_downsample
+from .colour import as_rgb, not_rgb
 
 _EXACT_CODECS = {
     COMPRESSION.NONE,
@@ -22,12 +24,13 @@ _EXACT_CODECS = {
     COMPRESSION.DEFLATE,
     COMPRESSION.ADOBE_DEFLATE,
     COMPRESSION.ZSTD,
-    COMPRESSION.JPEG,
     COMPRESSION.JPEG2000,
     COMPRESSION.APERIO_JP2000_RGB,
 }
+_DEPTHS = ((np.uint8, 8), (np.uint16, 16))
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_RESOLUTION_UNITS = {tifffile.RESUNIT.INCH: 25_400.0, tifffile.RESUNIT.CENTIMETER: 10_000.0}
+_RESOLUTION_UNITS = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}  # inch, cm, mm, µm
 _MAX_JPEG_SHRINK = 8  # libjpeg can decode at a half, a quarter and an eighth
 
 
@@ -42,11 +45,18 @@ class TiffSlide(Slide):
         base = pages[0].imagewidth, pages[0].imagelength
         levels = []
         for index, page in enumerate(pages):
+            if len(page.dataoffsets) != len(page.databytecounts) or not page.dataoffsets:
+                raise SlideError(f"{path}: is truncated, or its header is damaged. Copy it again.")
             if np.add(page.dataoffsets, page.databytecounts).max() > file.filehandle.size:
                 raise SlideError(f"{path}: is truncated. Copy it again.")
-            size, tile = (page.imagewidth, page.imagelength), (page.chunks[1], page.chunks[0])
+            size = page.imagewidth, page.imagelength
+            tile = (
+                (page.tilewidth, page.tilelength) if page.is_tiled else (size[0], page.rowsperstrip)
+            )
             levels.append(Level(index, size, true_downsample(base, size, tile), tile))
         super().__init__(path, levels, _stated_mpp(file), input_mpp)
+        if any(len(page.dataoffsets) != math.prod(page.chunked) for page in pages):
+            raise SlideError(f"{path}: lists fewer tiles than its size needs. Copy it again.")
 
     @classmethod
     def try_open(cls, path: Path, input_mpp: float | None) -> Self | None:
@@ -58,7 +68,9 @@ class TiffSlide(Slide):
             return None
         try:
             pyramid = file.series[0].levels if file.series else []
-            if pyramid and all(level.axes == "YXS" and _exact(level.keyframe) for level in pyramid):
+            if pyramid and (pyramid[0].keyframe.photometric in _GREY or len(pyramid[0].shape) > 3):
+                raise not_rgb(path)
+            if pyramid and all(_exact(level.keyframe) for level in pyramid):
                 return cls(path, file, [level.keyframe for level in pyramid], input_mpp)
         except BaseException:
             file.close()
@@ -67,24 +79,32 @@ class TiffSlide(Slide):
         return None
 
     def _read_tile(self, level: Level, tile: Box) -> Pixels:
-        page, handle = self._pages[level.index], self._file.filehandle
-        index = tile.top // tile.height * page.chunked[1] + tile.left // tile.width
+        page = self._pages[level.index]
+        columns = -(-page.imagewidth // (tile.width * level.shrink))
+        index = tile.top // tile.height * columns + tile.left // tile.width
+        planes = page.shaped[0]  # above 1, each colour is stored by itself
+        segments = range(index, len(page.dataoffsets), len(page.dataoffsets) // planes)
         try:
-            if not page.databytecounts[index]:  # the scanner skipped it
-                return white(tile)
-            with handle.lock:
-                handle.seek(page.dataoffsets[index])
-                data = handle.read(page.databytecounts[index])
+            if not all(page.databytecounts[segment] for segment in segments):
+                return white(tile)  # the scanner skipped it
             if page.compression == COMPRESSION.JPEG:
-                pixels = _decode_jpeg(data, page, level.shrink)
+                pixels = _decode_jpeg(self._bytes(page, index), page, level.shrink)
             else:
-                pixels = shrink(page.decode(data, index)[0][0], level.shrink)
+                samples = np.dstack([page.decode(self._bytes(page, s), s)[0][0] for s in segments])
+                premultiplied = page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
+                pixels = shrink(as_rgb(samples, premultiplied), level.shrink)
         except (ValueError, RuntimeError, IndexError) as error:
             raise self._corrupt(level, tile, error) from error
         needed = tile.overlap(Box(0, 0, *level.size))
         if pixels.shape[0] < needed.height or pixels.shape[1] < needed.width:
             raise self._corrupt(level, tile, "it is too small")
         return pixels
+
+    def _bytes(self, page: Any, segment: int) -> bytes:
+        handle = self._file.filehandle
+        with handle.lock:
+            handle.seek(page.dataoffsets[segment])
+            return handle.read(page.databytecounts[segment])
 
     def close(self) -> None:
         super().close()
@@ -93,13 +113,13 @@ class TiffSlide(Slide):
 
 def _exact(page: Any) -> bool:
     """Whether this reader gives the page's true colours, the right way up."""
-    ycbcr_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-    return (
-        page.compression in _EXACT_CODECS
-        and (page.photometric == PHOTOMETRIC.RGB or ycbcr_jpeg)
-        and (page.samplesperpixel, page.bitspersample) == (3, 8)
-        and page.tags.valueof("Orientation", 1) == 1
-    )
+    if page.compression == COMPRESSION.JPEG:
+        colours = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        samples = (page.axes, page.samplesperpixel, page.bitspersample) == ("YXS", 3, 8)
+    else:
+        colours = page.photometric == PHOTOMETRIC.RGB and page.compression in _EXACT_CODECS
+        samples = page.samplesperpixel in (3, 4) and (page.dtype, page.bitspersample) in _DEPTHS
+    return bool(colours and samples and page.tags.valueof("Orientation", 1) == 1)
 
 
 def _decode_jpeg(data: bytes, page: Any, factor: int) -> Pixels:

@@ -56,7 +56,9 @@ def evaluate(
     items, numbers = labelled.items, labelled.class_numbers(card.classes)
 
     if labelled.slides:
-        entries = workspace.select([Entry(item.id, item.path, item.input_mpp) for item in items])
+        entries = workspace.select(
+            [Entry(item.id, item.path, item.input_mpp, item.mask) for item in items]
+        )
         if missing := [
             e for e in entries if not workspace.folder(e.id).is_current(e, checkpoint, tta)
         ]:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..cohort.inputs import Entry, Paths, as_paths
@@ -30,6 +31,7 @@ def tile(
     sizes: Sequence[int] = SIZES,
     stride: int = STRIDE,
     min_tissue: float = MIN_TISSUE,
+    mask: str | Path | None = None,
     stain: Method = "reinhard",
     stain_target: str | Path | None = None,
     workers: int | None = None,
@@ -44,10 +46,10 @@ def tile(
 
     def tile_slide(entry: Entry, folder: SlideFolder) -> list[Outcome]:
         with open_slide(entry.path, entry.input_mpp) as slide:
-            survey = survey_slide(slide, mpp, staining, threads)
+            survey = survey_slide(slide, mpp, staining, threads, entry.mask)
             centres = grid.centres(survey.frame, survey.mask)
-            record = folder.remember(entry, survey, min_tissue)
-            settings = Settings.of(survey, record.fingerprint, grid, staining)
+            folder.remember(entry, survey, min_tissue)
+            settings = Settings.of(survey, grid, staining)
             outdated = folder.stacks.exists() and Settings.read(folder.stacks) != settings
             image = SlideImage(slide, mpp, survey.transform)
             write_store(folder.store, image, settings, survey.mask, centres, threads, progress)
@@ -58,4 +60,9 @@ def tile(
         return [Outcome(entry.id, "", status, len(centres), output=folder.store)]
 
     workspace = Workspace(output)
-    return workspace.for_each(workspace.select(paths, input_mpp), tile_slide)
+    entries = workspace.select(paths, input_mpp, recall_masks=False)
+    if mask is not None:
+        if len(entries) > 1:
+            raise UsageError("--mask fits one slide. For several, give a manifest a mask column.")
+        entries = [replace(entries[0], mask=Path(mask))]
+    return workspace.for_each(entries, tile_slide)

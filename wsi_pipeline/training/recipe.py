@@ -53,6 +53,7 @@ class Recipe(BaseModel):
     patches_per_slide: PositiveInt = 1000
 
     stain_augmentation: bool = True
+    shift: Share = 0
     zoom: Annotated[float, Field(ge=0, lt=1)] = 0
 
     epochs: PositiveInt

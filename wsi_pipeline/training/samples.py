@@ -45,6 +45,12 @@ class Sample:
         box = Box.around(self.centre, inputs.reach)
         change = StainChange.draw(random) if random and recipe.stain_augmentation else None
         if isinstance(self.source, LooseImage):
+            if random and recipe.shift:
+                moved = self.centre + random.uniform(-1, 1, 2) * recipe.shift * inputs.labelled
+                half = inputs.reach // 2
+                box = Box.around(
+                    moved.clip(half, np.subtract(self.source.size, half)).astype(int), inputs.reach
+                )
             pixels = read_image(self.source.path)
             pixels = (
                 change.apply(pixels, inputs.stain)
@@ -89,7 +95,7 @@ class Sampler:
         grid = Grid(inputs.sizes, inputs.stride)
         with open_slide(item.path, item.input_mpp) as slide:
             annotation = annotation_of(item, slide.frame(inputs.mpp), label, classes, recipe.groups)
-            survey = survey_slide(slide, inputs.mpp, inputs.stain, self.workers)
+            survey = survey_slide(slide, inputs.mpp, inputs.stain, self.workers, item.mask)
             centres, labels = sample_windows(
                 grid.centres(survey.frame, survey.mask, inputs.labelled),
                 survey.frame,
@@ -100,7 +106,7 @@ class Sampler:
                 recipe.patches_per_slide,
                 np.random.default_rng([recipe.seed, int(item.fingerprint, 16)]),
             )
-            settings = Settings.of(survey, item.fingerprint, grid, inputs.stain)
+            settings = Settings.of(survey, grid, inputs.stain)
             store = None
             if self.stores:
                 own = self.stores / f"{item.id}.zarr"

@@ -1,4 +1,4 @@
-"""Finding tissue on an overview with Otsu's threshold."""
+"""A tissue mask, and how much of any box it fills."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,16 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from .geometry import Floats, Mask, Pixels
-from .stain import Colour, distance_from_glass
-
-# Otsu always finds two classes: on blank glass it would split the noise, and on a slide full of
-# tissue, pale from dark. So its threshold is held between these distances (ΔE) from the glass.
-_LOWEST, _HIGHEST = 3.5, 8.0
-_SATURATED = 16.0  # ΔE at which all stained tissue counts alike
-_BLACK = 40  # no stain is this dark in every channel at low power
-_GAP_MICRONS = 24
-_SPECK_MICRONS = 50  # side of a square with the area of the largest speck of dust
+from ..geometry import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -52,20 +43,3 @@ class TissueMask:
     @cached_property
     def _sums(self) -> np.ndarray:
         return np.asarray(cv2.integral(self.pixels.view(np.uint8)))
-
-
-def find_tissue(overview: Pixels, mpp: float, glass: Colour) -> TissueMask:
-    levels = 255 / _SATURATED
-    strips = np.array_split(overview, len(overview) // 128 + 1)  # bounds the float copies
-    stain = np.vstack([cv2.convertScaleAbs(distance_from_glass(s, glass) * levels) for s in strips])
-    stain[cv2.inRange(overview, (0, 0, 0), (_BLACK,) * 3) > 0] = 0
-    otsu, _ = cv2.threshold(stain, 0, 1, cv2.THRESH_OTSU)
-    found = (stain > np.clip(otsu, _LOWEST * levels, _HIGHEST * levels)).view(np.uint8)
-
-    gap = round(_GAP_MICRONS / mpp) | 1
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap, gap))
-    closed = cv2.morphologyEx(found, cv2.MORPH_CLOSE, disc)
-    _, pieces, measures, _ = cv2.connectedComponentsWithStats(closed)
-    kept = measures[:, cv2.CC_STAT_AREA] * mpp**2 > _SPECK_MICRONS**2
-    kept[0] = False  # the background
-    return TissueMask(kept[np.asarray(pieces, np.int32)], mpp)
