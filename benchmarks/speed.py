@@ -35,7 +35,7 @@ def hs2p_config(slide, scratch, jpeg):
         "tiling": {
             "backend": "openslide",
             "params": {"requested_spacing_um": 0.5, "requested_tile_size_px": 512},
-            "masks": {"min_coverage": {"tissue": 0.02}},
+            "masks": {"min_coverage": {"tissue": 0.01}},
             "preview": {"save_mask_preview": False, "save_tiling_preview": False},
         },
         "speed": {"num_workers": worker_count(), "jpeg_backend": jpeg},

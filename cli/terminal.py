@@ -1,6 +1,8 @@
 """Results go to standard output; progress, messages and errors go to standard error."""
 
+import io
 import logging
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -31,6 +33,9 @@ class _Messages(logging.Handler):
 @contextmanager
 def reporting(verbose: bool) -> Iterator[None]:
     """Show the library's messages, and turn its errors into a line and an exit status."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error already does
     handler = _Messages()
     log.addHandler(handler)
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
@@ -54,7 +59,7 @@ def finish(outcomes: list["Outcome"]) -> None:
             continue
         facts = ["no tissue" if outcome.status == "no-tissue" else f"{outcome.patches:,} patches"]
         if outcome.score is not None:
-            facts.append(f"highest probability {outcome.score:.3f}")
+            facts.append(f"highest P({outcome.score_class}) {outcome.score:.3f}")
         print(f"{outcome.output}: {', '.join(facts)}")
     if any(outcome.status == "failed" for outcome in outcomes):
         raise typer.Exit(1)

@@ -17,7 +17,7 @@ def tile(
     stride: Annotated[int, typer.Option(help="Working pixels between centres.")] = 512,
     min_tissue: Annotated[
         float, typer.Option(help="The share of tissue in the middle patch that keeps a centre.")
-    ] = 0.02,
+    ] = 0.01,
     mask: Annotated[
         Path | None,
         typer.Option(help="Your own tissue mask: an image, or XML or GeoJSON outlines."),

@@ -35,6 +35,10 @@ def train(
     sizes: Annotated[str | None, typer.Option(help="Sides of the model's windows.")] = None,
     stain: Literal["reinhard", "none"] | None = None,
     patches_per_slide: Annotated[Count, typer.Option(help="At most, for each class.")] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(help="The classes in order, from normal to the one that is mapped."),
+    ] = None,
     groups: options.Groups = None,
     option: Annotated[
         list[str] | None, typer.Option(help="NAME=VALUE for the network, such as fusion=false.")
@@ -58,6 +62,7 @@ def train(
         "input_mpp": input_mpp,
         "sizes": options.whole_numbers(sizes) if sizes else None,
         "stain": stain,
+        "classes": [name.strip() for name in classes.split(",")] if classes else None,
         "patches_per_slide": patches_per_slide,
         "groups": options.pairs("--group", groups),
         "options": options.pairs("--option", option),

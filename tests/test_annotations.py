@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from skimage.draw import polygon
 
 from wsi_pipeline.annotations import read_annotation
@@ -11,7 +12,7 @@ from wsi_pipeline.datasets.slides import LabelRule, sample_windows
 from wsi_pipeline.errors import DataError
 from wsi_pipeline.geometry import Frame
 
-from .helpers import real
+from .helpers import real, write_tiff
 
 CLASSES = ("normal", "tumor")
 FRAME = Frame((2000, 1000), (0.5, 0.5), 0.5)
@@ -175,3 +176,30 @@ def test_real_exclusions_are_subtracted_and_real_unknown_groups_refused():
     assert tumour.area < read(path, frame=frame, negative="ignore").areas["tumor"].area
     with pytest.raises(DataError, match="'benign', 'malignant'"):
         read(real("annotations/cmu-1-detection.asap.xml"), frame=frame)
+
+
+@pytest.mark.parametrize(
+    ("background", "mark"),
+    [
+        ((255, 255, 255, 255), (200, 0, 0, 255)),
+        ((0, 0, 0, 0), (0, 0, 0, 255)),
+        ((0, 0, 0, 255), (0, 255, 0, 255)),
+    ],
+)
+def test_a_masks_background_may_be_white_transparent_or_black(tmp_path, background, mark):
+    image = Image.new("RGBA", (200, 100), background)
+    image.paste(mark, (100, 20, 140, 60))
+    image.quantize().save(tmp_path / "a.png")
+    assert read(tmp_path / "a.png").areas["tumor"].bounds == (1000, 200, 1400, 600)
+    image.paste((0, 0, 255, 255), (0, 0, 20, 20))
+    image.paste((255, 0, 0, 255), (20, 0, 40, 20))
+    image.save(tmp_path / "a.png")
+    with pytest.raises(DataError, match="several colours"):
+        read(tmp_path / "a.png")
+
+
+def test_a_pyramidal_mask(tmp_path):
+    mask = np.zeros((1000, 2000), np.uint8)
+    mask[200:600, 1000:1400] = 1
+    path = write_tiff(tmp_path / "a.tif", mask, downsamples=(1, 2))
+    assert read(path).areas["tumor"].bounds == (1000, 200, 1400, 600)

@@ -1,9 +1,10 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from wsi_pipeline import PatchStore, tile
+from wsi_pipeline import PatchStore, export, heatmap, infer, tile
 from wsi_pipeline.cohort.inputs import Entry, find_slides, slide_id
 from wsi_pipeline.errors import DataError, UsageError
 
@@ -79,3 +80,23 @@ def test_a_workspace_inside_the_folder_of_slides_is_no_input(tmp_path):
     for _ in range(2):
         assert [outcome.id for outcome in tile(tmp_path, tmp_path / "out")] == ["=a"]
     assert [row["id"] for row in rows_of(tmp_path / "out" / "slides.csv")] == ["'=a"]
+
+
+def test_one_resolution_for_many_slides_serves_only_those_without(tmp_path):
+    for name, mpp in (("a", 0.5), ("b", None)):
+        write_tiff(tmp_path / f"{name}.tif", texture((300, 300)), mpp)
+    stores = [PatchStore(o.output) for o in tile(tmp_path, tmp_path / "out", input_mpp=0.25)]
+    assert [store.frame.slide_mpp[0] for store in stores] == [0.5, 0.25]
+
+
+def test_results_of_a_slide_that_changed_are_not_presented(tmp_path, tiny_model):
+    path = write_tiff(tmp_path / "a.tif", texture((900, 900)))
+    tile(path, tmp_path / "out")
+    infer(path, tmp_path / "out", model=tiny_model)
+    with pytest.raises(UsageError, match="no such file"):
+        infer(tmp_path / "typo" / "a.tif", tmp_path / "out", model=tiny_model)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    for present in (partial(heatmap, model=tiny_model), export):
+        assert "has changed" in present(output=tmp_path / "out")[0].error

@@ -285,3 +285,21 @@ def test_coordinates_survive_the_round_trip(slide_mpp, point):
     assert np.all(np.abs(microns - np.multiply(point, 0.5)) <= np.divide(slide_mpp, 2) + 1e-9)
     if max(slide_mpp) < 0.499:  # level 0 is then the finer frame, and loses nothing
         assert tuple(np.rint(microns / 0.5)) == point
+
+
+def test_of_an_ome_files_images_the_label_is_skipped_and_no_scene_dropped(tmp_path):
+    def write(*images):
+        with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+            for name, pixels, mpp in images:
+                file.write(
+                    pixels, metadata={"Name": name, "PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
+                )
+        return info(tmp_path / "a.ome.tif")[0]
+
+    assert write(("label image", texture((800, 800)), 20), ("scan", PIXELS, 0.25)).mpp == (
+        0.25,
+        0.25,
+    )
+    np.testing.assert_array_equal(read(tmp_path / "a.ome.tif"), PIXELS)
+    assert "2 scenes" in write(("A", PIXELS, 0.25), ("B", PIXELS[:400], 0.25)).problem
+    assert "--input-mpp" in write(("scan", PIXELS, 1.0)).problem

@@ -44,7 +44,8 @@ def by_hand(model, windows):
 
 
 def test_each_row_holds_the_prediction_for_its_own_box(tmp_path):
-    pixels = texture((3700, 1100), contrast=90, grain=100)
+    pixels = texture((3700, 1100), contrast=10)
+    pixels[..., 1] = np.linspace(0, 140, 3700) * np.linspace(0.2, 1, 1100)[:, None]
     model = write_checkpoint(tmp_path / "m.safetensors", stain=Stain("none"))
     (outcome,) = infer(write_tiff(tmp_path / "a.tif", pixels), tmp_path, model=model, batch_size=5)
     table = table_of(outcome)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from wsi_pipeline.cohort.workspace import Workspace
 from wsi_pipeline.datasets.items import Item, read_labelled
 from wsi_pipeline.datasets.splits import cross_validation, hold_out
 from wsi_pipeline.errors import DataError
@@ -66,7 +67,7 @@ def test_folders_and_tables_state_splits_and_put_normal_first(tmp_path):
         "Path;Label;Split\nTrain/cancer/a.png;cancer;train\nTrain/Normal/b.JPG;Normal;TRAIN\nval/normal/c.png;normal;Validation\n"
     )
     for source in (tmp_path, tmp_path / "t.csv"):
-        data = read_labelled(source)
+        data = read_labelled(source, None, Workspace(tmp_path / "out"))
         assert data.classes == ("Normal", "cancer")
         assert {item.path.stem: item.split for item in data.items} == {
             "a": "train",

@@ -8,6 +8,7 @@ import zarr
 
 from wsi_pipeline import Box, PatchDataset, PatchStore, export, tile
 from wsi_pipeline.errors import StoreError, UsageError
+from wsi_pipeline.patches.grid import Grid
 from wsi_pipeline.patches.windows import SlideImage
 from wsi_pipeline.slides.synthetic import SyntheticSlide
 from wsi_pipeline.slides.tiff import TiffSlide
@@ -169,3 +170,10 @@ def test_lack_of_space_is_reported_before_any_pixel_is_written(slide_path, tmp_p
 def test_wrong_options_are_refused(slide_path, tmp_path, wrong):
     with pytest.raises(UsageError, match=f"--{next(iter(wrong)).replace('_', '-')}"):
         tile(slide_path, tmp_path, **wrong)
+
+
+@pytest.mark.parametrize("size", [96, 140, 186, 256])
+def test_the_default_store_serves_any_small_window(store, size):
+    centres = Grid((size,), size, 0).centres(store.frame, store.mask)
+    assert len(centres) > len(store)
+    assert store.covers(centres, size)

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from wsi_pipeline import evaluate, explain, infer, tile, train
+from wsi_pipeline.cohort.workspace import Workspace
 from wsi_pipeline.datasets.images import LooseImage
-from wsi_pipeline.datasets.items import Item
+from wsi_pipeline.datasets.items import Item, read_labelled
 from wsi_pipeline.errors import DataError, UsageError
 from wsi_pipeline.inference import executors
 from wsi_pipeline.models.checkpoint import Checkpoint
@@ -270,3 +271,21 @@ def test_a_positive_slide_without_outlines_is_no_source_of_negatives(slides, tin
     manifest.write_text(slides.read_text().replace("1.png", ""))
     with pytest.raises(DataError, match=r"1\.svs: is labelled tumor but has no outline"):
         train(manifest, tmp_path / "run", model=tiny_model, dry_run=True)
+
+
+def test_the_middle_of_the_sizes_given_is_labelled_and_healthy_comes_first(images, tmp_path):
+    table = images / "renamed.csv"
+    table.write_text((images / "labels.csv").read_text().replace(",normal,", ",healthy,"))
+    data = read_labelled(table, None, Workspace(tmp_path))
+    card = Start.resolve("madensenet", {"sizes": (8, 16, 24)}).card(data, tmp_path)
+    assert (card.inputs.labelled, card.inputs.stride, card.classes) == (
+        16,
+        16,
+        ("healthy", "cancer"),
+    )
+
+
+def test_training_takes_a_slides_corrected_resolution_from_the_workspace(slides, tmp_path):
+    tile(slides.parent / "0.svs", tmp_path, input_mpp=0.35)
+    items = read_labelled(slides, None, Workspace(tmp_path)).items
+    assert [item.input_mpp for item in items[:2]] == [0.35, None]

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .cohort.workspace import Outcome as Outcome
+    from .cohort.folder import Outcome as Outcome
     from .errors import WsiError as WsiError
     from .geometry import Box as Box
     from .patches.dataset import PatchDataset as PatchDataset
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Box": "geometry",
-    "Outcome": "cohort.workspace",
+    "Outcome": "cohort.folder",
     "PatchDataset": "patches.dataset",
     "PatchStore": "patches.store",
     "WsiError": "errors",

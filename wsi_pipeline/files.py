@@ -9,6 +9,8 @@ from pathlib import Path
 
 from .errors import StoreError
 
+_ENDS, _BLOCK, _HASHED_WHOLE = 2**18, 2**16, 2**26  # bytes
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -28,18 +30,22 @@ def write_text(path: Path, text: str) -> None:
 
 
 def fingerprint(path: Path) -> str:
-    """Tells files apart from their size and both ends, and survives a copy or a move."""
+    """Tells files apart by content, so it survives a copy or a move. Large ones are sampled."""
     if path.is_dir():
         files = sorted(
             file for file in path.rglob("*") if file.is_file() and file.name != ".DS_Store"
         )
         spread = "".join(map(fingerprint, files[:: len(files) // 64 + 1]))
         return hashlib.sha256(spread.encode()).hexdigest()[:12]
-    ends, size = 2**18, path.stat().st_size
+    size = path.stat().st_size
+    digest, tail = hashlib.sha256(b"%d" % size), max(size - _ENDS, 0)
+    step = _BLOCK if size <= _HASHED_WHOLE else size // 64
+    inner = [(start, _BLOCK) for start in range(_ENDS, tail, step)]
     with path.open("rb") as file:
-        head = file.read(ends)
-        file.seek(max(size - ends, 0))
-        return hashlib.sha256(b"%d%b%b" % (size, head, file.read())).hexdigest()[:12]
+        for start, length in ((0, _ENDS), *inner, (tail, _ENDS)):
+            file.seek(start)
+            digest.update(file.read(length))
+    return digest.hexdigest()[:12]
 
 
 def require_space(path: Path, size: int, remedy: str) -> None:

@@ -16,9 +16,6 @@ import numpy as np
 
 from .geometry import Floats, Pixels
 
-RULE_VERSION = 1
-"""Recorded in stores and model cards. Raise it with any change to the pixels that come out."""
-
 Colour = tuple[float, float, float]
 Method = Literal["reinhard", "none"]
 
@@ -58,7 +55,8 @@ class Stain:
 
     method: Method = "reinhard"
     target: LabStats = DEFAULT_TARGET
-    rule: int = RULE_VERSION
+    rule: Literal[1] = 1
+    """Recorded in stores and cards. Any change to the pixels that come out needs a new one."""
 
     def fit(self, tissue: Pixels, glass: Colour) -> "Reinhard | None":
         """The transform for the slide that `tissue` was sampled from; None leaves it as it is."""

@@ -92,7 +92,7 @@ def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]]) -> 
 
 def same_name(name: str) -> str:
     """Equal for names that a person, or a Mac's or Windows' file system, takes to be one."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -70,7 +70,7 @@ def test_the_kernel_metric_equals_mmd_written_out():
 def test_the_loss_has_the_papers_weights():
     network, labels = small(), torch.tensor([0, 1])
     with outputs_of(network.cnn_head, network.vit_head, network.head) as seen:
-        loss, _ = network.loss([torch.rand(2, 3, 64, 64)], labels)
+        loss = network.loss([torch.rand(2, 3, 64, 64)], labels)
     cnn, vit, fused = seen
     hinge = ((fused - cnn).norm(dim=1) - (fused - vit).norm(dim=1) + 1).relu().mean()
     parts = torch.stack([*(cross_entropy(logits, labels) for logits in seen), hinge])
@@ -105,5 +105,5 @@ def test_the_default_has_the_papers_shapes():
 )
 def test_every_parameter_of_an_ablation_is_trained(options):
     network = small(**options)
-    network.loss([torch.rand(2, 3, 64, 64)], torch.tensor([0, 1]))[0].backward()
+    network.loss([torch.rand(2, 3, 64, 64)], torch.tensor([0, 1])).backward()
     assert [name for name, p in network.named_parameters() if p.grad is None] == []

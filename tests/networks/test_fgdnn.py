@@ -80,7 +80,7 @@ def test_the_default_has_the_papers_shapes():
     [
         {},
         {"granularities": ["fine"]},
-        {"granularities": ["coarse", "fine"]},
+        {"granularities": "coarse,medium"},
         {"guide": "cnn"},
         {"guidance": "add"},
         {"guidance": "plain"},
@@ -89,5 +89,5 @@ def test_the_default_has_the_papers_shapes():
 def test_every_variant_trains_all_its_parameters_and_ignores_batch_companions(options):
     network, images = random_network(card(**options)), torch.rand(3, 3, 48, 48)
     torch.testing.assert_close(network([images])[1:2], network([images[1:2]]), atol=1e-4, rtol=1e-4)
-    network.loss([images], torch.tensor([0, 1, 0]))[0].backward()
+    network.loss([images], torch.tensor([0, 1, 0])).backward()
     assert [name for name, p in network.named_parameters() if p.grad is None] == []

@@ -89,6 +89,6 @@ def test_it_starts_as_the_pretrained_backbone_on_the_middle_window(layout):
 def test_every_parameter_of_an_ablation_is_trained(options, width):
     network = random_network(card(32, **options))
     views = list(torch.rand(3, 2, 3, 32, 32))
-    network.loss(views, torch.tensor([0, 1]))[0].backward()
+    network.loss(views, torch.tensor([0, 1])).backward()
     assert network.head.in_features == width
     assert [name for name, p in network.named_parameters() if p.grad is None] == []

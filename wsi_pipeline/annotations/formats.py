@@ -12,8 +12,8 @@ import shapely
 from defusedxml import ElementTree
 
 from ..errors import DataError
-from ..geometry import Frame, Mask
-from ..slides.image import read_image
+from ..geometry import Frame
+from .mask_image import read_mask_image
 
 UNNAMED, EXCLUSION = "None", "Exclusion"
 OUTLINE_SUFFIXES = (".xml", ".geojson", ".json")
@@ -107,21 +107,9 @@ def _geojson(node: Any, origin: tuple[int, int]) -> Iterator[Shape]:
         return
     name = properties.get("classification") or properties.get("name") or UNNAMED
     if isinstance(name, dict):
-        name = name.get("name") or ": ".join(name["names"])
+        name = name.get("name") or ": ".join(name.get("names", [])) or UNNAMED
     area = shapely.transform(shapely.geometry.shape(geometry), lambda points: points + origin)
     yield Shape(name, _valid(area))
-
-
-def read_mask_image(path: Path, slide_size: tuple[int, int]) -> Mask:
-    """The whole slide at any scale, with what is marked as 1 or as white."""
-    levels = read_image(path).max(axis=2)
-    scale = np.divide(slide_size, levels.shape[::-1])
-    if abs(scale[0] - scale[1]) > scale.max() * max(0.02, 2 / min(levels.shape)):
-        raise DataError(f"{path}: has other proportions than its slide. Export the whole slide.")
-    top = int(levels.max())
-    if 1 < top < 128:
-        raise DataError(f"{path}: holds labels up to {top}. Save one class alone, as 1 or 255.")
-    return np.asarray(levels > top // 2)
 
 
 def _mask(path: Path, slide_size: tuple[int, int]) -> Shape:

@@ -16,7 +16,8 @@ from .formats import EXCLUSION, UNNAMED, Shape, read_shapes
 EXCLUDE, IGNORE = "exclude", "ignore"
 # The words of Camelyon16, Camelyon17 and QuPath.
 _LESION = {"_0", "_1", "tumor", "tumour", "metastases", "metastasis"}
-_NOT_LESION = {"_2", same_name(EXCLUSION), "normal", "negative"}
+EXCLUSIONS = {"_2", same_name(EXCLUSION), EXCLUDE}
+_NOT_LESION = EXCLUSIONS | {"normal", "negative"}
 _MIN_SHARE_ON_SLIDE = 0.5  # an outline may overshoot the edge, but not by more than this
 
 
@@ -56,7 +57,7 @@ def read_annotation(
     if unknown := sorted({s.group for s in shapes if same_name(s.group.strip()) not in meanings}):
         raise DataError(
             f"{path}: has unknown groups: {', '.join(map(repr, unknown))}. Map each to a class, to"
-            f" {EXCLUDE} or to {IGNORE}, as in --group '{unknown[0]}={IGNORE}'."
+            f" {EXCLUDE} or to {IGNORE}, as in --group {unknown[0]!r}={IGNORE}."
         )
 
     by_meaning = defaultdict(list)

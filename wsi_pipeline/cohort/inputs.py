@@ -1,14 +1,16 @@
 """From slides, folders and manifests to a list of slides with unique ids."""
 
+import logging
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import SlideError, UsageError
 from ..files import fingerprint
 from ..geometry import Frame
-from ..slides import dicom
+from ..slides import dicom, open_slide
 from ..slides.resolution import require_plausible
 from ..tables import Row, read_table, same_name
 
@@ -20,6 +22,8 @@ _SLIDE_SUFFIX = re.compile(
 )
 _NOT_SLIDE_FOLDERS = ("slide.json", "*/slide.json", "Slidedat.ini")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,7 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
-def find_slides(inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
-    """`input_mpp` serves every slide for which a manifest gives none."""
+def find_slides(inputs: Slides) -> list[Entry]:
     entries: list[Entry] = []
     for given in [inputs] if isinstance(inputs, str | Path) else inputs:
         if isinstance(given, Entry):
@@ -75,10 +78,10 @@ def find_slides(inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
             continue
         path = Path(given)
         if path.suffix.lower() in TABLE_SUFFIXES:
-            found = [manifest_entry(row, input_mpp) for row in read_table(path, "path")]
+            found = [manifest_entry(row) for row in read_table(path, "path")]
         else:
             files = _slides_below(path) if path.is_dir() else [path]
-            found = [Entry(slide_id(file), file, input_mpp) for file in files]
+            found = [Entry(slide_id(file), file) for file in files]
         if not found:
             raise UsageError(f"{path}: holds no slides. Name slide files, or a folder of them.")
         entries += found
@@ -86,16 +89,42 @@ def find_slides(inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
     return unique([entry for entry in entries if entry.path in standing])
 
 
-def manifest_entry(row: Row, input_mpp: float | None) -> Entry:
+def manifest_entry(row: Row) -> Entry:
     row.required("path")
     path = row.path("path") or Path()
-    own_mpp = row.number("input_mpp")
     return Entry(
         row.text("id") or slide_id(path),
         path,
-        input_mpp if own_mpp is None else own_mpp,
+        row.number("input_mpp"),
         row.path("mask"),
     )
+
+
+def state_mpp(entries: list[Entry], input_mpp: float | None) -> list[Entry]:
+    if input_mpp is None:
+        return entries
+    if len(entries) == 1:
+        return [replace(entries[0], input_mpp=input_mpp)]
+    return [_fill_in_mpp(entry, input_mpp) for entry in entries]
+
+
+def _fill_in_mpp(entry: Entry, input_mpp: float) -> Entry:
+    """One value for many slides serves only those that lack a believable one."""
+    if entry.input_mpp:
+        return entry
+    try:
+        with open_slide(entry.path) as slide:
+            own = slide.mpp[0]
+    except SlideError:
+        return replace(entry, input_mpp=input_mpp)
+    if not math.isclose(own, input_mpp, rel_tol=0.05):
+        log.warning(
+            "%s: keeps its own %.4g µm/px. To override that, name it alone, or in a manifest with"
+            " an input_mpp column",
+            entry.path,
+            own,
+        )
+    return entry
 
 
 def unique(entries: list[Entry]) -> list[Entry]:

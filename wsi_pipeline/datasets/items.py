@@ -8,7 +8,8 @@ from pathlib import Path
 
 import tifffile
 
-from ..cohort.inputs import manifest_entry, unique
+from ..cohort.inputs import Entry, manifest_entry
+from ..cohort.workspace import Workspace
 from ..errors import DataError, UsageError
 from ..files import fingerprint
 from ..tables import Row, read_table, same_name
@@ -23,7 +24,19 @@ _SPLITS = {
     "test": "test",
     "testing": "test",
 }
-_BACKGROUND = ("normal", "negative", "benign", "0", "false", "no")
+_BACKGROUND = (
+    "normal",
+    "negative",
+    "benign",
+    "healthy",
+    "control",
+    "neg",
+    "0",
+    "false",
+    "no",
+    "none",
+)
+_TIFF = (".tif", ".tiff")
 _LARGEST_LOOSE_TIFF = 4096
 
 
@@ -41,6 +54,10 @@ class Item:
     fold: int | None = None
     annotation: Path | None = None
     mask: Path | None = None
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.id, self.path, self.input_mpp, self.mask)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -74,16 +91,27 @@ class Labelled:
 
 
 def is_background(label: str) -> bool:
-    return same_name(label) in _BACKGROUND
+    return same_name(label) in _BACKGROUND or bool(re.match(r"(no|non|not)[ _-]", label, re.I))
 
 
-def read_labelled(source: Path, input_mpp: float | None = None) -> Labelled:
+def read_labelled(source: Path, input_mpp: float | None, workspace: Workspace) -> Labelled:
+    """Slides get the resolution and the mask that the workspace remembers for them."""
     if not source.exists():
         raise UsageError(f"{source}: no such folder or file. Give class folders or a CSV.")
     if source.is_dir():
         items, slides = _from_folders(source, input_mpp), False
     else:
-        items, slides = _from_table(source, input_mpp)
+        items, slides = _from_table(source)
+        if slides:
+            entries = workspace.select([item.entry for item in items], input_mpp)
+            if len(entries) < len(items):
+                raise DataError(f"{source}: lists one slide twice. Delete one of its rows.")
+            items = [
+                replace(i, input_mpp=e.input_mpp, mask=e.mask)
+                for i, e in zip(items, entries, strict=True)
+            ]
+        else:
+            items = [replace(item, input_mpp=item.input_mpp or input_mpp) for item in items]
     if not items:
         raise DataError(f"{source}: holds no labelled images. Put them in a folder for each class.")
     spelling: dict[str, str] = {}
@@ -117,15 +145,14 @@ def _subfolders(folder: Path) -> Iterable[Path]:
     return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__")))
 
 
-def _from_table(table: Path, input_mpp: float | None) -> tuple[list[Item], bool]:
+def _from_table(table: Path) -> tuple[list[Item], bool]:
     rows = read_table(table, "path")
     if rows and not any("label" in row.cells for row in rows):
         raise DataError(f"{table}: has no column named 'label'. Add one.")
-    items = [_item(row, input_mpp) for row in rows]
+    items = [_item(row) for row in rows]
     slides = any(item.annotation or not is_loose_image(item.path) for item in items)
-    if slides:
-        unique([manifest_entry(row, input_mpp) for row in rows])
-    else:
+    slides |= all(item.path.suffix.lower() in _TIFF and not item.path.exists() for item in items)
+    if not slides:
         items = [
             replace(i, id=r.text("id") or r.required("path"))
             for i, r in zip(items, rows, strict=True)
@@ -141,8 +168,8 @@ def _from_table(table: Path, input_mpp: float | None) -> tuple[list[Item], bool]
     return items, slides
 
 
-def _item(row: Row, input_mpp: float | None) -> Item:
-    entry, split, fold = manifest_entry(row, input_mpp), row.text("split"), row.number("fold")
+def _item(row: Row) -> Item:
+    entry, split, fold = manifest_entry(row), row.text("split"), row.number("fold")
     if split and split.lower() not in _SPLITS:
         raise row.error(f"split is {split!r}. Write train, valid or test.")
     if fold is not None and not fold.is_integer():
@@ -150,7 +177,7 @@ def _item(row: Row, input_mpp: float | None) -> Item:
     return Item(
         entry.id,
         entry.path,
-        row.required("label"),
+        row.required("label").rstrip("."),
         entry.input_mpp,
         patient=row.text("patient") or row.text("patient_id"),
         group=row.text("group"),
@@ -162,10 +189,13 @@ def _item(row: Row, input_mpp: float | None) -> Item:
 
 
 def is_loose_image(path: Path) -> bool:
-    if path.suffix.lower() not in (".tif", ".tiff") or not path.exists():
+    if path.suffix.lower() not in _TIFF or not path.exists():
         return path.suffix.lower() in IMAGE_SUFFIXES
     try:
         with tifffile.TiffFile(path) as file:
-            return max(file.pages.first.shape) <= _LARGEST_LOOSE_TIFF
+            side = max(file.pages.first.shape)
+            return side <= (
+                _LARGEST_LOOSE_TIFF // 4 if file.pages.first.is_tiled else _LARGEST_LOOSE_TIFF
+            )
     except tifffile.TiffFileError as error:
         raise DataError(f"{path}: is not a readable TIFF ({error}). Copy it again.") from error

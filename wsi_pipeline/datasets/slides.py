@@ -10,7 +10,7 @@ import shapely
 from ..annotations import Annotation, read_annotation
 from ..errors import DataError
 from ..geometry import Boxes, Frame, Points, windows_around
-from .items import Item, is_background
+from .items import Item
 
 UNLABELLED = -1
 _FINER = 4  # lesions are sampled on a lattice this much finer than the labelled window
@@ -41,11 +41,6 @@ def annotation_of(
     item: Item, frame: Frame, label: int, classes: tuple[str, ...], groups: Mapping[str, str]
 ) -> Annotation:
     """The slide's lesions, checked against its label. The first class is the background."""
-    if not is_background(classes[0]):
-        raise DataError(
-            f"Slides need a class for the tissue outside the outlines, and {', '.join(classes)}"
-            " has none. Label lesion-free slides 'normal' or 'negative'."
-        )
     annotation = Annotation({})
     if item.annotation:
         annotation = read_annotation(item.annotation, frame, classes[label or -1], classes, groups)

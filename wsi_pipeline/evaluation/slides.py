@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from ..annotations import Annotation
-from ..cohort.workspace import PREDICTIONS, SUMMARY, SlideFolder
+from ..cohort.folder import PREDICTIONS, SUMMARY, SlideFolder
 from ..datasets.items import Item
 from ..datasets.slides import UNLABELLED, LabelRule, annotation_of
 from ..errors import DataError

@@ -48,14 +48,14 @@ class Batcher:
     def _submit(self) -> None:
         numbers, windows = zip(*self._waiting, strict=True)
         self._waiting.clear()
-        self._running.append((list(numbers), self.executor.submit(torch.stack(windows))))
+        self._running.append((list(numbers), self.executor.submit(windows)))
 
     def _collect(self, keep: int) -> None:
         while len(self._running) > keep:
             numbers, pending = self._running.popleft()
             outputs = pending()
             if not np.isfinite(outputs).all():
-                raise ModelError("The network's output is not finite. Check it with --device cpu.")
+                raise ModelError("The network's output is not finite. Its weights are unusable.")
             self.sink(numbers, outputs)
             self.advance(len(numbers))
 

@@ -32,8 +32,8 @@ class Executor(ABC):
         self.inputs, self.tta = inputs, tta
 
     @abstractmethod
-    def submit(self, windows: Tensor) -> Pending:
-        """Start on N×S×S×3 uint8 windows that are on `device`, without waiting for the result."""
+    def submit(self, windows: Sequence[Tensor]) -> Pending:
+        """Start on S×S×3 uint8 windows that are on `device`, without waiting for the result."""
 
     @abstractmethod
     def _logits(self, views: list[Tensor]) -> Tensor: ...
@@ -41,8 +41,8 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _probabilities(self, windows: Tensor) -> Tensor:
-        views = preprocess(windows, self.inputs)
+    def _probabilities(self, windows: Sequence[Tensor]) -> Tensor:
+        views = preprocess(torch.stack(list(windows)), self.inputs)
         if not self.tta:
             return self._logits(views).float().softmax(1)
         symmetries = (
@@ -70,39 +70,40 @@ class TorchExecutor(Executor):
         self.device, self.batch_size = device, batch_size
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @torch.inference_mode()
-    def submit(self, windows: Tensor) -> Pending:
-        result = self._within_memory(windows).to("cpu", non_blocking=True)
-        if self.device.type != "cuda":
-            return result.numpy
-        copied = torch.cuda.current_stream(self.device).record_event()
+    def submit(self, windows: Sequence[Tensor]) -> Pending:
+        on_gpu = self.device.type == "cuda"
+        result = self._within_memory(windows, half=on_gpu).to("cpu", non_blocking=True)
+        copied = torch.cuda.current_stream(self.device).record_event() if on_gpu else None
 
         def wait() -> Floats:
-            copied.synchronize()
-            return result.numpy()
+            if copied:
+                copied.synchronize()
+            overflowed = not result.isfinite().all()
+            return (
+                self._within_memory(windows, half=False).cpu() if overflowed else result
+            ).numpy()
 
         return wait
 
-    def _within_memory(self, windows: Tensor) -> Tensor:
+    @torch.inference_mode()
+    def _within_memory(self, windows: Sequence[Tensor], half: bool) -> Tensor:
         while True:
+            size = self.batch_size
             try:
-                return torch.cat(
-                    [self._probabilities(part) for part in windows.split(self.batch_size)]
-                )
+                with torch.autocast(self.device.type, torch.float16, enabled=half):
+                    starts = range(0, len(windows), size)
+                    return torch.cat([self._probabilities(windows[s : s + size]) for s in starts])
             except torch.OutOfMemoryError as error:
-                if self.batch_size == 1:
+                if size == 1:
                     raise ModelError(
                         f"{self.device}: has too little free memory for one patch. Free some, or"
                         " use --device cpu."
                     ) from error
-            self.batch_size = max(min(self.batch_size, len(windows)) // 2, 1)
-            log.warning(
-                "%s ran out of memory; the batch size is now %d", self.device, self.batch_size
-            )
+            self.batch_size = max(min(size, len(windows)) // 2, 1)
+            log.warning("%s is out of memory; the batch is now %d", self.device, self.batch_size)
 
     def _logits(self, views: list[Tensor]) -> Tensor:
-        with torch.autocast(self.device.type, torch.float16, enabled=self.device.type == "cuda"):
-            logits: Tensor = self._network(views)
+        logits: Tensor = self._network(views)
         return logits
 
     def close(self) -> None:
@@ -126,7 +127,7 @@ class OnnxExecutor(Executor):
         self._torch_threads = torch.get_num_threads()
         self._pool = ThreadPoolExecutor(workers, initializer=partial(torch.set_num_threads, 1))
 
-    def submit(self, windows: Tensor) -> Pending:
+    def submit(self, windows: Sequence[Tensor]) -> Pending:
         return self._pool.submit(lambda: self._probabilities(windows).numpy()).result
 
     def _logits(self, views: Sequence[Tensor]) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 
 from ..datasets.images import LooseImage
 from ..errors import SlideError
-from ..geometry import Floats, Pixels
+from ..geometry import Floats
 from ..parallel import map_ahead
 from ..progress import Progress
 from .engine import Batcher
@@ -21,11 +21,12 @@ def score_images(
     windows_of: list[list[Floats]] = [[] for _ in images]
     errors: dict[int, SlideError] = {}
 
-    def read(image: LooseImage) -> Pixels | SlideError:
+    def read(image: LooseImage) -> torch.Tensor | SlideError:
         try:
-            return image.windows(executor.inputs)
+            windows = torch.from_numpy(image.windows(executor.inputs))
         except SlideError as error:
             return error
+        return windows.pin_memory() if executor.device.type == "cuda" else windows
 
     def sink(numbers: list[int], probabilities: Floats) -> None:
         for number, row in zip(numbers, probabilities, strict=True):
@@ -38,7 +39,7 @@ def score_images(
             if isinstance(windows, SlideError):
                 errors[number] = windows
                 continue
-            for window in torch.from_numpy(windows).to(executor.device):
+            for window in windows.to(executor.device, non_blocking=True):
                 batcher.add(number, window)
         batcher.finish()
     return [errors.get(number) or np.mean(rows, axis=0) for number, rows in enumerate(windows_of)]

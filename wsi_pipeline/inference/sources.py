@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from ..cohort.folder import SlideFolder
 from ..cohort.inputs import Entry
-from ..cohort.workspace import SlideFolder
 from ..errors import SlideError
 from ..geometry import Boxes, Frame, Pixels, Points, windows_around
 from ..models.card import Inputs

@@ -64,10 +64,8 @@ class Network(nn.Module):
         logits: Tensor = self.head(self.embed(views))
         return logits
 
-    def loss(self, views: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The training loss and the logits."""
-        logits = self(views)
-        return functional.cross_entropy(logits, labels), logits
+    def loss(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
+        return functional.cross_entropy(self(views), labels)
 
     def rate_group(self, parameter: str) -> str:
         """Which of the recipe's learning rates the named parameter follows."""

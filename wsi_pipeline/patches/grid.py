@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import UsageError
-from ..geometry import Frame, Points, windows_around
+from ..geometry import Boxes, Frame, Points, windows_around
 from ..tissue import TissueMask
 
 SIZES = (256, 512, 768)
 STRIDE = 512
-MIN_TISSUE = 0.02
+MIN_TISSUE = 0.01
 _MIN_STRIDE, _MAX_SIZE = 16, 8192
+_SMALL_WINDOW = 256
 _AT_ONCE = 2**16  # lattice points, which bounds the memory
 
 
@@ -49,3 +50,12 @@ class Grid:
             share = mask.share(windows * frame.mpp, frame.microns)
             kept.append(lattice[(share > 0) & (share >= self.min_tissue)])
         return np.vstack(kept)
+
+    def worth_storing(self, centres: Points, frame: Frame, mask: TissueMask) -> Boxes:
+        """The largest windows; and unless the grid only samples the tissue, all that a model with
+        windows of up to 256 px could ask for on a grid of its own."""
+        windows = windows_around(centres, max(self.sizes))
+        if self.stride > self.middle_size or self.min_tissue > MIN_TISSUE:
+            return windows
+        on_tissue = Grid((_SMALL_WINDOW,), _SMALL_WINDOW, 0).centres(frame, mask)
+        return np.vstack([windows, windows_around(on_tissue, 3 * _SMALL_WINDOW)])

@@ -1,5 +1,6 @@
 """A first, cheap look at a slide: its overview, its tissue and its stain."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +25,9 @@ _OVERVIEW_COARSEST = 16.0  # µm/px, at which the smallest fragments still show,
 _OVERVIEW_PIXELS = 6e6
 _MASK_FINEST = 4.0  # µm/px; a small slide's overview is finer, and shows the sensor's noise
 _STAIN_SAMPLES = 96  # cells
+_MUCH_INK = 0.25  # of the tissue's area
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,13 @@ def survey_slide(
         tissue = read_own_mask(own_mask, replace(frame, mpp=mask_mpp))
     else:
         tissue = find_tissue(small, mask_mpp, glass, artefacts, grey)
+        if (ink := (artefacts & ~grey).sum()) > _MUCH_INK * tissue.sum():
+            log.warning(
+                "%s: %.2f mm² has the colours of pen and is left out. See tissue.png; if it is"
+                " tissue, as in a trichrome stain, give --mask",
+                slide.path,
+                ink * mask_mpp**2 / 1e6,
+            )
 
     transform = None
     if stain.method != "none" and tissue.any():

@@ -7,7 +7,7 @@ import numpy as np
 import tensorstore
 
 from ..files import atomic, require_space
-from ..geometry import Box, Points, windows_around
+from ..geometry import Box, Boxes, Points
 from ..parallel import map_ahead
 from ..progress import Progress
 from ..slides.resample import CELL
@@ -22,12 +22,13 @@ def write_store(
     settings: layout.Settings,
     mask: TissueMask,
     centres: Points,
+    windows: Boxes,
     workers: int,
     progress: Progress,
 ) -> None:
-    """Store the cells that the windows on `centres` touch. One thread makes each whole shard."""
+    """Store the cells that `windows` touch. One thread makes each whole shard."""
     bounds = image.frame.bounds
-    coverage = touched_cells(windows_around(centres, max(settings.grid.sizes)), bounds)
+    coverage = touched_cells(windows, bounds)
     require_space(
         path,
         int(coverage.sum()) * 3 * CELL**2 + mask.pixels.size,

@@ -10,6 +10,7 @@ from ..errors import SlideError
 from ..geometry import Box, Pixels, white
 from .base import Level, Slide, shrink
 from .colour import as_rgb, not_rgb
+from .scenes import choose_scene, unless_placeholder
 
 _MICRONS = {
     "nanometer": 1e-3,
@@ -25,6 +26,7 @@ class ZarrSlide(Slide):
 
     def __init__(self, path: Path, image: Path, attributes: Any, input_mpp: float | None) -> None:
         (multiscale, *_) = attributes["multiscales"]
+        self._name = multiscale.get("name", "")
         axes = {axis["name"].lower(): axis.get("unit") for axis in multiscale["axes"]}
         self._arrays = [
             _open_rgb(path, image / d["path"], list(axes)) for d in multiscale["datasets"]
@@ -48,23 +50,20 @@ class ZarrSlide(Slide):
                 else 1
             )
             x, y = (scales[0] * shared * [_MICRONS[axes[name]] for name in "xy"]).tolist()
-            stated = x, y
+            stated = unless_placeholder(x, y)
         super().__init__(path, levels, stated, input_mpp)
 
     @classmethod
     def try_open(cls, path: Path, input_mpp: float | None) -> Self | None:
         try:
-            for image in (path, path / "0"):  # bioformats2raw puts the slide in its first series
-                attributes = _attributes(image)
-                if "wsi" in attributes:
-                    raise SlideError(
-                        f"{path}: is a patch store, with gaps. Name its slide instead."
-                    )
-                if "multiscales" in (ome := attributes.get("ome", attributes)):
-                    return cls(path, image, ome, input_mpp)
+            # bioformats2raw numbers a file's images; a plain OME-Zarr is one itself.
+            groups = [path] if "multiscales" in _ome(path) else sorted(path.glob("[0-9]*/"))
+            scenes = [cls(path, g, _ome(g), input_mpp) for g in groups if "multiscales" in _ome(g)]
         except (ValueError, LookupError, TypeError) as error:
             raise SlideError(f"{path}: is not a valid OME-Zarr image. Export it again.") from error
-        return None
+        if len(scenes) < 2:
+            return scenes[0] if scenes else None
+        return scenes[choose_scene(path, [s._name for s in scenes], [s.size for s in scenes])]
 
     def _read_tile(self, level: Level, tile: Box) -> Pixels:
         stored = Box(*(edge * level.shrink for edge in tile))
@@ -80,10 +79,13 @@ class ZarrSlide(Slide):
         return shrink(as_rgb(samples), level.shrink)
 
 
-def _attributes(group: Path) -> Any:
-    if (group / "zarr.json").is_file():
-        return json.loads((group / "zarr.json").read_bytes()).get("attributes", {})
-    return json.loads((group / ".zattrs").read_bytes()) if (group / ".zattrs").is_file() else {}
+def _ome(group: Path) -> Any:
+    if not (group / "zarr.json").is_file():
+        return json.loads((group / ".zattrs").read_bytes()) if (group / ".zattrs").is_file() else {}
+    attributes = json.loads((group / "zarr.json").read_bytes()).get("attributes", {})
+    if "wsi" in attributes:
+        raise SlideError(f"{group}: is a patch store, with gaps. Name its slide instead.")
+    return attributes.get("ome", {})
 
 
 def _scale(node: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from ..errors import SlideError
 from ..geometry import Box, Pixels, white
 from .base import Level, Slide, shrink, true_downsample
 from .colour import as_rgb, not_rgb
+from .scenes import choose_scene, unless_placeholder
 
 _EXACT_CODECS = {
     COMPRESSION.NONE,
@@ -38,7 +39,12 @@ class TiffSlide(Slide):
     reader = "direct TIFF"
 
     def __init__(
-        self, path: Path, file: tifffile.TiffFile, pages: list[Any], input_mpp: float | None
+        self,
+        path: Path,
+        file: tifffile.TiffFile,
+        pages: list[Any],
+        scene: int,
+        input_mpp: float | None,
     ) -> None:
         self._file, self._pages = file, pages
         file.filehandle.set_lock(True)
@@ -54,7 +60,7 @@ class TiffSlide(Slide):
                 (page.tilewidth, page.tilelength) if page.is_tiled else (size[0], page.rowsperstrip)
             )
             levels.append(Level(index, size, true_downsample(base, size, tile), tile))
-        super().__init__(path, levels, _stated_mpp(file), input_mpp)
+        super().__init__(path, levels, _stated_mpp(file, scene), input_mpp)
         if any(len(page.dataoffsets) != math.prod(page.chunked) for page in pages):
             raise SlideError(f"{path}: lists fewer tiles than its size needs. Copy it again.")
 
@@ -67,11 +73,12 @@ class TiffSlide(Slide):
         except (tifffile.TiffFileError, struct.error):
             return None
         try:
-            pyramid = file.series[0].levels if file.series else []
+            scene = _ome_scene(path, file) if file.is_ome else 0
+            pyramid = file.series[scene].levels if file.series else []
             if pyramid and (pyramid[0].keyframe.photometric in _GREY or len(pyramid[0].shape) > 3):
                 raise not_rgb(path)
             if pyramid and all(_exact(level.keyframe) for level in pyramid):
-                return cls(path, file, [level.keyframe for level in pyramid], input_mpp)
+                return cls(path, file, [level.keyframe for level in pyramid], scene, input_mpp)
         except BaseException:
             file.close()
             raise
@@ -145,22 +152,27 @@ def _after_hints(stream: bytes) -> bytes:
     return stream[start:]
 
 
-def _stated_mpp(file: tifffile.TiffFile) -> tuple[float, float] | None:
-    page = file.pages.first
+def _ome_scene(path: Path, file: tifffile.TiffFile) -> int:
+    sizes = [(series.keyframe.imagewidth, series.keyframe.imagelength) for series in file.series]
+    return choose_scene(path, [series.name for series in file.series], sizes)
+
+
+def _stated_mpp(file: tifffile.TiffFile, scene: int) -> tuple[float, float] | None:
+    page = file.series[scene].keyframe
     if file.is_svs and (found := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)):
         mpp = float(found[1].replace(",", "."))
         return mpp, mpp
-    if file.ome_metadata and (stated := _ome_mpp(file.ome_metadata)):
-        return stated
+    if file.ome_metadata and (stated := _ome_mpp(file.ome_metadata, scene)):
+        return unless_placeholder(*stated)
     microns = _RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit"))
     if microns and "XResolution" in page.tags and all(page.resolution):
         return microns / page.resolution[0], microns / page.resolution[1]
     return None
 
 
-def _ome_mpp(xml: str) -> tuple[float, float] | None:
+def _ome_mpp(xml: str, scene: int) -> tuple[float, float] | None:
     images = tifffile.xml2dict(xml)["OME"]["Image"]
-    pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
+    pixels = (images[scene] if isinstance(images, list) else images)["Pixels"]
     try:
         x, y = (
             pixels[f"PhysicalSize{axis}"] * _MICRONS[pixels.get(f"PhysicalSize{axis}Unit", "µm")]

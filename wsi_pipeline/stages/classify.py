@@ -3,7 +3,8 @@
 import logging
 from pathlib import Path
 
-from ..cohort.workspace import PREDICTIONS, Outcome, Workspace
+from ..cohort.folder import PREDICTIONS, Outcome
+from ..cohort.workspace import Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, images_below
 from ..errors import UsageError, WsiError

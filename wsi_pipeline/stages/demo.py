@@ -3,7 +3,8 @@
 import logging
 from pathlib import Path
 
-from ..cohort.workspace import DEFAULT_WORKSPACE, Outcome
+from ..cohort.folder import Outcome
+from ..cohort.workspace import DEFAULT_WORKSPACE
 from ..progress import Progress, silent
 from ..slides.synthetic import SyntheticSlide
 from .heatmap import heatmap

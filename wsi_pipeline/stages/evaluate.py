@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..cohort.inputs import Entry
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, Labelled, read_labelled
@@ -44,7 +43,7 @@ def evaluate(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Return the metrics, and save them with plots in `output/evaluation/<data>/<model>/`.
+    """Return the metrics, and save them with plots in `output/evaluation/<data>-<split>/<model>/`.
 
     Data that has splits is judged on `test`, or else `valid`. For slides, predictions that the
     workspace `output` already holds from the same weights are used as they are.
@@ -52,16 +51,13 @@ def evaluate(
     checkpoint, workspace = Checkpoint.find(model), Workspace(output)
     card = checkpoint.card
     log.info("%s", card.purpose)
-    labelled = _choose_split(read_labelled(Path(data), input_mpp), split)
+    labelled, part = _choose_split(read_labelled(Path(data), input_mpp, workspace), split)
     items, numbers = labelled.items, labelled.class_numbers(card.classes)
 
     if labelled.slides:
-        entries = workspace.select(
-            [Entry(item.id, item.path, item.input_mpp, item.mask) for item in items]
-        )
-        if missing := [
-            e for e in entries if not workspace.folder(e.id).is_current(e, checkpoint, tta)
-        ]:
+        entries = [item.entry for item in items]
+        summaries = [workspace.folder(e.id).current_summary(e, checkpoint, mpp) for e in entries]
+        if missing := [e for e, s in zip(entries, summaries, strict=True) if not s or s.tta != tta]:
             outcomes = infer(
                 missing,
                 output,
@@ -96,9 +92,12 @@ def evaluate(
         contents = [item.fingerprint for item in items]
         report = _image_report(scored, items, family_numbers(items, contents), card.classes)
 
-    folder = workspace.path / "evaluation" / Path(data).resolve().stem / card.name
+    folder = workspace.path / "evaluation" / f"{Path(data).resolve().stem}-{part}" / card.name
     report = {
         "model": card.name,
+        "weights_sha256": checkpoint.sha256,
+        "split": part,
+        "tta": tta,
         **report,
         "seen": _seen(checkpoint, contents),
         "folder": str(folder),
@@ -108,15 +107,15 @@ def evaluate(
     return report
 
 
-def _choose_split(data: Labelled, split: str | None) -> Labelled:
+def _choose_split(data: Labelled, split: str | None) -> tuple[Labelled, str]:
     stated = {item.split for item in data.items}
     split = split or next((name for name in ("test", "valid") if name in stated), "all")
     if split == "all":
-        return data
+        return data, split
     if split not in stated:
         raise DataError(f"{data.source}: has no {split} split. Drop --split, or choose another.")
     log.info("Evaluating the %s split of %s", split, data.source)
-    return replace(data, items=[item for item in data.items if item.split == split])
+    return replace(data, items=[item for item in data.items if item.split == split]), split
 
 
 def _image_report(

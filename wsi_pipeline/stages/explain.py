@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..cohort.folder import PREDICTIONS, SUMMARY
 from ..cohort.inputs import Entry, Paths, as_paths
-from ..cohort.workspace import DEFAULT_WORKSPACE, PREDICTIONS, SUMMARY, Workspace
+from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, is_loose_image
 from ..errors import SlideError, UsageError
@@ -57,7 +58,7 @@ def explain(
         explainer.draw(pictures[-1], windows[best], [f"window {n + 1}" for n in best], shown)
 
     for entry in workspace.select(slides, input_mpp) if slides or not images else []:
-        if not workspace.folder(entry.id).is_current(entry, checkpoint):
+        if not workspace.folder(entry.id).current_summary(entry, checkpoint, mpp):
             (outcome,) = infer([entry], output, model=model, mpp=mpp, progress=progress)
             if outcome.status == "failed":
                 raise SlideError(f"{entry.path}: has no predictions to explain.")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+from ..cohort.folder import Outcome, SlideFolder, Status
 from ..cohort.inputs import Entry, Paths
-from ..cohort.workspace import DEFAULT_WORKSPACE, Outcome, SlideFolder, Status, Workspace
+from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import UsageError
 from ..parallel import worker_count
 from ..patches.stacks import write_stacks
@@ -26,10 +27,11 @@ def export(
     threads = worker_count(workers)
 
     def export_slide(entry: Entry, folder: SlideFolder) -> list[Outcome]:
+        folder.require_fresh(entry)
         store = PatchStore(folder.store)
         write_stacks(store, folder.stacks, threads, progress)
         status: Status = "ok" if len(store) else "no-tissue"
         return [Outcome(entry.id, "", status, len(store), output=folder.stacks)]
 
     workspace = Workspace(output)
-    return workspace.for_each(workspace.select(inputs), export_slide, note_failures=False)
+    return workspace.for_each(workspace.select(inputs), export_slide, noted=False)

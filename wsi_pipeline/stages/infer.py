@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from ..cohort.folder import Outcome, SlideFolder
 from ..cohort.inputs import Entry, Slides
-from ..cohort.workspace import DEFAULT_WORKSPACE, Outcome, SlideFolder, Workspace
+from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import UsageError
 from ..geometry import windows_around
 from ..inference.engine import Batcher, Job, run_jobs
@@ -25,6 +26,7 @@ from ..slides.resolution import require_plausible
 from .classify import classify, find_images
 
 _CORES_PER_READER = 8  # on the CPU, reading is a small part of the work
+_MOST_READERS = 14  # each takes a few hundred MB
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +86,9 @@ def infer(
             for c in checkpoints
         ]
         entries = workspace.select(inputs, input_mpp)
-        count = cores // _CORES_PER_READER if processor.type == "cpu" else cores - 1
+        count = (
+            cores // _CORES_PER_READER if processor.type == "cpu" else min(cores - 1, _MOST_READERS)
+        )
         readers = stack.enter_context(Readers(max(count, 1)))  # they start up while the models load
         models = [_Model(c, start(c), own) for c, own in zip(checkpoints, strides, strict=True)]
         run = _Run(models, readers, cores, progress)

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..cohort.inputs import Entry, Paths, find_slides
+from ..cohort.inputs import Entry, Paths, find_slides, state_mpp
 from ..errors import SlideError
 from ..slides import Level, open_slide
 
@@ -24,7 +24,7 @@ class SlideInfo:
 
 def info(inputs: Paths, *, input_mpp: float | None = None) -> list[SlideInfo]:
     """Describe each slide, as far as it can be read."""
-    return [_describe(entry) for entry in find_slides(inputs, input_mpp)]
+    return [_describe(entry) for entry in state_mpp(find_slides(inputs), input_mpp)]
 
 
 def _describe(entry: Entry) -> SlideInfo:

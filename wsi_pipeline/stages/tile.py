@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..cohort.folder import Outcome, SlideFolder, Status
 from ..cohort.inputs import Entry, Paths, as_paths
-from ..cohort.workspace import DEFAULT_WORKSPACE, Outcome, SlideFolder, Status, Workspace
+from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import UsageError
 from ..parallel import worker_count
 from ..patches.grid import MIN_TISSUE, SIZES, STRIDE, Grid
@@ -52,7 +53,10 @@ def tile(
             settings = Settings.of(survey, grid, staining)
             outdated = folder.stacks.exists() and Settings.read(folder.stacks) != settings
             image = SlideImage(slide, mpp, survey.transform)
-            write_store(folder.store, image, settings, survey.mask, centres, threads, progress)
+            windows = grid.worth_storing(centres, survey.frame, survey.mask)
+            write_store(
+                folder.store, image, settings, survey.mask, centres, windows, threads, progress
+            )
         if outdated:
             shutil.rmtree(folder.stacks)
         tissue_picture(entry.id, survey, centres, grid.middle_size).save(folder.tissue_picture)

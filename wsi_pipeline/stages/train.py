@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, InitProcessGroupKwargs
 
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.items import Labelled, read_labelled
@@ -56,7 +57,7 @@ def train(
     """
     run = Path(output)
     start = Start.resolve(model, read_recipe_file(Path(recipe)) if recipe else {}, settings)
-    labelled = read_labelled(Path(data), start.recipe.input_mpp)
+    labelled = read_labelled(Path(data), start.recipe.input_mpp, Workspace(workspace))
     card = start.card(labelled, run)
     splits = _choose_splits(labelled, run, folds, fold, start.recipe.seed)
 
@@ -67,7 +68,7 @@ def train(
     with accelerator.main_process_first():  # it writes the stores that the others then find
         sampler = Sampler(card, start.recipe, Workspace(workspace), stores, threads)
         samples = sampler.sample(labelled, progress)
-    session = Session(start, labelled, samples, accelerator, threads, progress)
+    session = Session(start, labelled, samples, accelerator, threads, progress, folds)
     if not dry_run and accelerator.is_main_process:
         count = accelerator.num_processes
         log.info("Training on %s", f"{count} processes" if count > 1 else accelerator.device)
@@ -100,9 +101,14 @@ def _choose_splits(
 
 def _accelerator(device: str) -> Accelerator:
     chosen = choose_device(device)
+    # The others wait while the first process tiles the whole cohort.
+    patience = [InitProcessGroupKwargs(timeout=timedelta(days=2))]
     if chosen.type == "cpu":
         torch.set_flush_denormal(True)  # pretrained weights hold many, and they are slow
-        return Accelerator(cpu=True)
+        return Accelerator(cpu=True, kwargs_handlers=patience)
     if chosen.index is not None:
         torch.cuda.set_device(chosen)
-    return Accelerator(mixed_precision="bf16" if torch.cuda.is_bf16_supported(False) else "fp16")
+    return Accelerator(
+        mixed_precision="bf16" if torch.cuda.is_bf16_supported(False) else "fp16",
+        kwargs_handlers=patience,
+    )

@@ -42,4 +42,4 @@ def is_brightfield(overview: Pixels) -> bool:
     dark = cv2.countNonZero(cv2.inRange(overview, (0, 0, 0), (_BLACK,) * 3))
     lit = cv2.countNonZero(cv2.inRange(overview, (_LIT,) * 3, (255,) * 3))
     pixels = overview.shape[0] * overview.shape[1]
-    return lit > pixels / 20 or lit > (pixels - dark) / 2
+    return bool(lit > pixels / 20 or lit > (pixels - dark) / 2)

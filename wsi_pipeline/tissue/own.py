@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import shapely
 
-from ..annotations.formats import EXCLUSION, OUTLINE_SUFFIXES, read_mask_image, read_shapes
-from ..annotations.regions import require_on_slide
+from ..annotations.formats import OUTLINE_SUFFIXES, read_shapes
+from ..annotations.mask_image import read_mask_image
+from ..annotations.regions import EXCLUSIONS, require_on_slide
 from ..geometry import Frame, Mask
 from ..tables import same_name
 
@@ -25,7 +26,7 @@ def read_own_mask(path: Path, frame: Frame) -> Mask:
         )
     shapes = [shape for shape in read_shapes(path, frame) if shape.area.area]
     mask = np.zeros((frame.bounds.height, frame.bounds.width), np.uint8)
-    excluded = [same_name(shape.group) in ("_2", same_name(EXCLUSION)) for shape in shapes]
+    excluded = [same_name(shape.group) in EXCLUSIONS for shape in shapes]
     for cut, shape in sorted(zip(excluded, shapes, strict=True), key=lambda pair: pair[0]):
         for polygon in shapely.get_parts(require_on_slide(path, shape, frame)):
             rings = [

@@ -31,6 +31,7 @@ class Recipe(BaseModel):
     task: str | None = None
     organ: str = "organ not stated"
     training_data: str | None = None
+    classes: tuple[str, ...] | None = None
 
     compact: bool = False
     options: dict[str, Any] = {}

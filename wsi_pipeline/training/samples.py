@@ -9,7 +9,7 @@ from ..cohort.workspace import Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, Labelled
 from ..datasets.slides import LabelRule, annotation_of, sample_windows
-from ..geometry import Box, Pixels, Points
+from ..geometry import Box, Pixels, Points, windows_around
 from ..models.card import Card, Inputs
 from ..patches.grid import Grid
 from ..patches.layout import Settings
@@ -113,7 +113,16 @@ class Sampler:
                 store = _holding(centres, settings, self.workspace.folder(item.id).store, own)
                 if store is None:
                     image = SlideImage(slide, inputs.mpp, survey.transform)
-                    write_store(own, image, settings, survey.mask, centres, self.workers, silent)
+                    write_store(
+                        own,
+                        image,
+                        settings,
+                        survey.mask,
+                        centres,
+                        windows_around(centres, inputs.reach),
+                        self.workers,
+                        silent,
+                    )
                     store = PatchStore(own)
         return [Sample(item, store, c, n) for c, n in zip(centres, labels.tolist(), strict=True)]
 

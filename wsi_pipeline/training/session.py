@@ -41,6 +41,7 @@ class Session:
     accelerator: Accelerator
     threads: int
     progress: Progress
+    folds: int | None
 
     def count(self, split: Split, card: Card) -> dict[str, dict[str, int]]:
         counts = {}
@@ -73,6 +74,7 @@ class Session:
         if self.accelerator.is_main_process:
             write_text(folder / RESULT, json.dumps(scores, indent=2))
             (folder / RESUME).unlink(missing_ok=True)
+        self.accelerator.free_memory()
         return scores
 
     def _of(self, items: list[Item]) -> list[Sample]:
@@ -111,6 +113,7 @@ class Session:
             "architecture": card.architecture,
             "started_from": [ancestor.sha256 for ancestor in self.start.ancestors],
             "recipe": self.start.recipe.model_dump(mode="json"),
+            "folds": self.folds,
             "data": data.hexdigest(),
         }
         file = folder / "run.json"
@@ -120,6 +123,14 @@ class Session:
                 f"{folder}: holds a run with other data or settings. Choose another folder with -o,"
                 " or delete this one."
             )
+        for other in folder.parent.glob("fold-*/run.json") if folder.match("fold-*") else ():
+            if (
+                other != file
+                and json.loads(other.read_bytes()) | {"data": identity["data"]} != identity
+            ):
+                raise UsageError(
+                    f"{other.parent}: is a fold of another experiment. Choose another -o."
+                )
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
             write_text(file, json.dumps(identity, indent=2))

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from ..datasets.images import image_size
-from ..datasets.items import Labelled
+from ..datasets.items import Labelled, is_background
 from ..errors import DataError, UsageError
 from ..models import hub
 from ..models.card import Card, Inputs
@@ -43,6 +43,8 @@ class Start:
             parent = Checkpoint.find(backbone if architecture == "bundled" else model)
             architecture, inherited = parent.card.architecture, _inherited(parent.card)
         kind = network_type(architecture.lower())
+        if any("sizes" in layer for layer in settings):  # they follow the middle window
+            inherited = {k: v for k, v in inherited.items() if k not in ("labelled", "stride")}
         compact = kind.compact if combine(kind.recipe, *settings).compact else {}
         recipe = combine(kind.recipe, compact, inherited, *settings)
         require_plausible("--mpp", recipe.mpp)
@@ -63,6 +65,13 @@ class Start:
             raise DataError(f"{data.source}: has the single class {classes[0]}. Add another.")
         if self.parent and set(classes) == set(self.parent.card.classes):
             classes = self.parent.card.classes
+        if data.slides and not (recipe.classes or is_background(classes[0])):
+            raise DataError(
+                f"{data.source}: none of its labels is known to mean the tissue outside the"
+                " outlines. Name that class first in --classes."
+            )
+        if recipe.classes:
+            data.class_numbers(classes := recipe.classes)  # raises for a label that is left out
         name = recipe.name or re.sub(r"[^\w .+-]", "_", run.resolve().name).lstrip(" .+-")
         if name.lower() in BUNDLED and not recipe.name:
             name += "-custom"  # `wsi infer` refuses other weights under a bundled model's name

@@ -44,7 +44,7 @@ class _Objective(nn.Module):
         self.network = network
 
     def forward(self, views: list[Tensor], labels: Tensor) -> Tensor:
-        return self.network.loss(views, labels)[0]
+        return self.network.loss(views, labels)
 
 
 @dataclass

@@ -93,7 +93,7 @@ class AMFNet(Network):
         fused: Tensor = self.fusion(torch.cat(self._branches(views), 1))
         return fused
 
-    def loss(self, views: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
         options = self.options
         if not options.multi_objective:
             return super().loss(views, labels)
@@ -108,7 +108,7 @@ class AMFNet(Network):
             loss = loss + 0.2 * triplet_metric(fused, near, far)
         elif options.metric == "kernel":
             loss = loss + 0.2 * kernel_metric(fused, near, far, labels)
-        return loss, fused
+        return loss
 
     def rate_group(self, parameter: str) -> str:
         return "vit" if self.options.multi_objective and parameter.startswith("vit") else "cnn"

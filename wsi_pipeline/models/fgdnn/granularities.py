@@ -24,10 +24,8 @@ class Granularities(nn.Module):
         down = [width * factor for factor in (1, 2, 4, 8, 8)]
         up = [width * factor for factor in (8, 4, 2, 1, 1)]
         self.encoder = nn.ModuleList(_stage(a, b) for a, b in pairwise([3, *down]))
-        self.decoder = nn.ModuleList(
-            _stage(below + skip, channels)
-            for (below, channels), skip in zip(pairwise(up), down[-2::-1], strict=True)
-        )
+        depth = 2 + list(FOLDS).index(names[-1])  # no further than the finest map that is used
+        self.decoder = nn.ModuleList(_stage(up[n] + down[-2 - n], up[n + 1]) for n in range(depth))
         widths = dict(zip(FOLDS, up[2:], strict=True))
         taps = {name: nn.Conv2d(widths[name], 3 * FOLDS[name] ** 2, 1) for name in names}
         for tap in taps.values():
@@ -43,7 +41,7 @@ class Granularities(nn.Module):
         for stage in self.decoder:
             enlarged = functional.interpolate(decoded[-1], scale_factor=2.0, mode="bilinear")
             decoded.append(stage(torch.cat([enlarged, skips.pop()], 1)))
-        stages = dict(zip(FOLDS, decoded[2:], strict=True))
+        stages = dict(zip(FOLDS, decoded[2:], strict=False))
         return [
             tap(stages[name]) + functional.pixel_unshuffle(image, FOLDS[name])
             for name, tap in self.taps.items()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -27,6 +27,11 @@ class FGDNNOptions(Options):
     guide: Literal["fuzzy", "cnn"] = "fuzzy"
     guidance: Mode = "class-token"
     """`add` and `plain` are the paper's M-ADD and M-CA."""
+
+    @field_validator("granularities", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return value.split(",") if isinstance(value, str) else value
 
 
 class Tokeniser(nn.Module):
@@ -63,7 +68,7 @@ class FGDNN(Network):
         "epochs": 100,
     }
     compact: ClassVar[dict[str, Any]] = {
-        "input_size": 96,
+        "input_size": 128,
         "options": {
             "backbone": "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
             "unet_width": 8,

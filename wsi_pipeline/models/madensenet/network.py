@@ -34,7 +34,6 @@ class MADenseNet(Network):
     options_type = MADenseNetOptions
     recipe: ClassVar[dict[str, Any]] = {
         "sizes": (256, 512, 768),
-        "labelled": 512,
         "input_size": 224,
         "optimizer": "sgd",
         "rates": {"new": 0.01, "pretrained": 0.001},
