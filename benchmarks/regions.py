@@ -59,6 +59,7 @@ def main():
     parser.add_argument("regions", type=Path)
     parser.add_argument("--model", action="append", required=True)
     parser.add_argument("--density", type=float, default=1, help="below 1 is a weaker stain")
+    parser.add_argument("--quick", action="store_true", help="skip windows that are largely glass")
     parser.add_argument("--keep", type=Path, help="a workspace that keeps the heatmaps")
     arguments = parser.parse_args()
 
@@ -68,7 +69,7 @@ def main():
         scale = {"resolution": (1e4 / MPP,) * 2, "resolutionunit": "CENTIMETER"}
         tifffile.imwrite(path, slide, tile=(256, 256), metadata=None, **scale)
         models = [f"--model={model}" for model in arguments.model]
-        for call in (["tile", path], ["infer", "--stride=192", *models], ["heatmap"]):
+        for call in (["tile", path, *["--min-tissue=0.7"] * arguments.quick], ["infer", "--stride=192", *models], ["heatmap"]):
             subprocess.run([WSI, *call, "-o", workspace], check=True, stdout=subprocess.DEVNULL)
         for file in sorted(workspace.glob("regions/*/predictions.csv")):
             scored, regions = score(np.loadtxt(file, delimiter=",", skiprows=1), tumour, corners)

@@ -1,6 +1,6 @@
-"""Second step of the bundled MA-DenseNet: class folders of mosaics for `wsi train`.
+"""For the bundled MA-DenseNet: class folders of mosaics for `wsi train`.
 
-    python make_mosaics.py PCAM_FOLDER runs/mosaics
+    python make_mosaics.py PCAM_FOLDER runs/mosaics [--mirrored]
 
 Training mosaics hold only training tiles, and validation mosaics only validation tiles.
 """
@@ -14,13 +14,14 @@ import numpy as np
 
 SEED = 1
 COUNTS = {"train": 1600, "valid": 240}
+MIRRORED_COUNTS = {"train": 2400, "valid": 300}
 CLEAR = 0.3  # a mosaic is kept if its tissue is at most this, or at least 1 minus this, tumour
 
 
-def write_split(tiles, folder, count, random):
+def write_split(tiles, folder, count, random, mirrored):
     written = [0, 0]
     while sum(written) < count:
-        image, labels = mosaics.mosaic(tiles, mosaics.lesion_layout(random), random)
+        image, labels = mosaics.mosaic(tiles, mosaics.lesion_layout(random), random, mirrored)
         if not (tissue := labels[labels != mosaics.GLASS]).size:
             continue
         share = tissue.mean()
@@ -38,11 +39,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pcam", type=Path, help="folder with {train,valid}/{normal,tumor}")
     parser.add_argument("output", type=Path)
+    parser.add_argument("--mirrored", action="store_true")
     arguments = parser.parse_args()
     random = np.random.default_rng(SEED)
-    for split, count in COUNTS.items():
+    for split, count in (MIRRORED_COUNTS if arguments.mirrored else COUNTS).items():
         write_split(
-            mosaics.load_tiles(arguments.pcam / split), arguments.output / split, count, random
+            mosaics.load_tiles(arguments.pcam / split), arguments.output / split, count, random, arguments.mirrored
         )
 
 

@@ -41,9 +41,13 @@ def _half_plane(random: np.random.Generator, reach: float) -> np.ndarray:
 
 
 def mosaic(
-    tiles: list[np.ndarray], layout: np.ndarray, random: np.random.Generator
+    tiles: list[np.ndarray], layout: np.ndarray, random: np.random.Generator, mirrored: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A window in the tiles' own resolution, and the class of each pixel of its labelled part."""
+    """A window in the tiles' own resolution, and the class of each pixel of its labelled part.
+
+    Among unrelated tiles, errors average out, as they do not in a slide's uniform tissue. With
+    `mirrored`, each class's part is therefore a single tile, reflected over and over.
+    """
     if random.random() < 0.15:
         layout = np.where(_half_plane(random, reach=2), GLASS, layout)
     change = StainChange.draw(random)
@@ -54,8 +58,14 @@ def mosaic(
         pixels = tiles[label][random.integers(len(tiles[label]))]
         return flip_and_turn(change.apply(pixels, Stain()), random)
 
-    image = np.vstack([np.hstack([tile(label) for label in row]) for row in layout])
     labels = layout.repeat(TILE, 0).repeat(TILE, 1)
+    if mirrored:
+        image, rest = np.empty((*labels.shape, 3), np.uint8), (0, len(labels) - TILE)
+        for label in np.unique(layout):
+            reflected = np.pad(tile(label), (rest, rest, (0, 0)), "symmetric")
+            np.copyto(image, reflected, where=(labels == label)[..., None])
+    else:
+        image = np.vstack([np.hstack([tile(label) for label in row]) for row in layout])
     span = round(SPAN * np.exp(random.uniform(-0.12, 0.12)))
     top, left = random.integers(CELLS * TILE - span, size=2)
     margin = round(span * (1 - LABELLED / WINDOW) / 2)

@@ -12,6 +12,7 @@ import torch
 from accelerate import Accelerator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
 from torch import Tensor, nn
 
 from ..errors import ModelError
@@ -32,6 +33,7 @@ from .state import State, load_state, save_state
 RESUME = "resume.safetensors"
 _SECONDS_BETWEEN_SAVES = 120
 _HEAD_PENALTY = 0.01  # scikit-learn's C, on standardised features
+_PENALTIES, _FOLDS = np.logspace(-4, -1, 7), 3
 
 log = logging.getLogger(__name__)
 
@@ -176,8 +178,14 @@ class Trainer:
         features = torch.cat(embeddings)
         mean, spread = features.mean(0), features.std(0)
         spread += spread.mean() / 10  # or a nearly dead feature would get a huge weight
+        standardised, classes = ((features - mean) / spread).numpy(), torch.cat(labels).numpy()
         fitted = LogisticRegression(C=_HEAD_PENALTY, max_iter=1000)
-        fitted.fit((features - mean) / spread, torch.cat(labels))
+        if self.recipe.frozen_backbone and np.bincount(classes).min() >= _FOLDS:
+            # This head is final, so its penalty is worth a search.
+            search = GridSearchCV(fitted, {"C": _PENALTIES}, scoring="neg_log_loss", cv=_FOLDS)
+            fitted = search.fit(standardised, classes).best_estimator_
+        else:
+            fitted.fit(standardised, classes)
         weight = torch.tensor(fitted.coef_).float() / spread
         bias = torch.tensor(fitted.intercept_).float() - weight @ mean
         if len(weight) == 1:  # two classes come as one row of log-odds
