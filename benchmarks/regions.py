@@ -69,7 +69,11 @@ def main():
         scale = {"resolution": (1e4 / MPP,) * 2, "resolutionunit": "CENTIMETER"}
         tifffile.imwrite(path, slide, tile=(256, 256), metadata=None, **scale)
         models = [f"--model={model}" for model in arguments.model]
-        for call in (["tile", path, *["--min-tissue=0.7"] * arguments.quick], ["infer", "--stride=192", *models], ["heatmap"]):
+        for call in (
+            ["tile", path, *["--min-tissue=0.7"] * arguments.quick],
+            ["infer", "--stride=192", *models],
+            ["heatmap"],
+        ):
             subprocess.run([WSI, *call, "-o", workspace], check=True, stdout=subprocess.DEVNULL)
         for file in sorted(workspace.glob("regions/*/predictions.csv")):
             scored, regions = score(np.loadtxt(file, delimiter=",", skiprows=1), tumour, corners)

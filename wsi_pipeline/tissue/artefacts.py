@@ -14,6 +14,7 @@ from ..stain import Colour
 
 _VEIL = 10  # grey levels of stray light, which keep the density of black finite and steady
 _STROKE_MICRONS = 64  # the narrowest; smaller spots in such colours are pigment or blood
+_STREAKY = 0.2  # a dry pen leaves no wide core, but this share of its stroke is dense
 _FRINGE_MICRONS = 40
 _TINT_MICRONS = 300
 _FLAT_MICRONS = 200
@@ -60,15 +61,17 @@ def _classify(pixels: Pixels, glass: Colour) -> Mask:
 
 def _strokes(dense: Bytes, thin: Bytes, mpp: float) -> Bytes:
     """Dense ink, and whatever of its thinner shades hangs together with it."""
-    cores = morph(dense, cv2.MORPH_OPEN, _STROKE_MICRONS / mpp)
-    if not cores.any():
-        return cores
-    count, pieces = cv2.connectedComponents(
-        morph(dense | thin, cv2.MORPH_OPEN, _STROKE_MICRONS / mpp)
+    if not dense.any():
+        return dense
+    cores, wide = (
+        morph(ink, cv2.MORPH_OPEN, _STROKE_MICRONS / mpp) for ink in (dense, dense | thin)
     )
-    return (np.bincount(pieces[cores > 0], minlength=count) > 0).view(np.uint8)[
-        np.asarray(pieces, np.int32)
-    ]
+    count, labels = cv2.connectedComponents(wide)
+    pieces = np.asarray(labels, np.int32)
+    area, in_core, in_dense = (
+        np.bincount(pieces[(m & wide) > 0], minlength=count) for m in (wide, cores, dense)
+    )
+    return ((in_core > 0) | (in_dense > _STREAKY * area)).view(np.uint8)[pieces]
 
 
 def _flat(overview: Pixels, glass: Colour, grey: Bytes, mpp: float) -> Bytes:
