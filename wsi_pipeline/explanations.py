@@ -39,7 +39,8 @@ class Explainer:
         size = max(_PANEL_INCHES * columns, 8), _PANEL_INCHES * len(rows) + 0.9
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(
-            f"{literal(self.card.purpose)}\nEvidence for {name}: bright is more.", size=10
+            f"{literal(self.card.purpose)}\nGrad-CAM shows evidence for {name}. Bright is more.",
+            size=10,
         )
         grid = figure.subplots(
             len(rows), columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
