@@ -1,13 +1,15 @@
-"""What a lab would write by hand: OpenSlide, a DataLoader and eager torch at batch 8.
+"""What a lab would write by hand: OpenSlide, a DataLoader and eager torch, with autocast on CUDA.
 
-    python plain_loop.py SLIDE STORE [--same-pixels N OUTPUT]
+    python plain_loop.py SLIDE STORE [--device cuda]
 
-It is given the centres and the stain transform, so it is spared the work of finding them. With
---same-pixels it scores N of the store's patches instead, for a check of the probabilities.
+It is given the centres and the stain transform, so it is spared the work of finding them. It
+prints the seconds that the loop would take at its pace after the first batch.
 """
 
 import argparse
+import time
 
+import cv2
 import numpy as np
 import openslide
 import torch
@@ -16,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from wsi_pipeline import PatchStore
 from wsi_pipeline.models.checkpoint import Checkpoint
+from wsi_pipeline.parallel import worker_count
 
 
 def views_of(window, inputs):
@@ -46,24 +49,32 @@ class Windows(Dataset):
         return views_of(self.settings.transform.map(window), self.inputs)
 
 
+def one_thread(worker):
+    cv2.setNumThreads(1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slide")
     parser.add_argument("store", type=PatchStore)
-    parser.add_argument("--same-pixels", nargs=2, metavar=("N", "OUTPUT"))
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    store, checkpoint = arguments.store, Checkpoint.find("madensenet")
-    inputs, network = checkpoint.card.inputs, checkpoint.load()
-    if arguments.same_pixels:
-        chosen = np.linspace(0, len(store) - 1, int(arguments.same_pixels[0])).astype(int)
-        loader = DataLoader([views_of(store[index][-1], inputs) for index in chosen], 8)
-    else:
-        windows = Windows(arguments.slide, store.centres, store.settings, inputs)
-        loader = DataLoader(windows, 8, num_workers=1, multiprocessing_context="spawn")
-    with torch.inference_mode():
-        probabilities = torch.cat([network(views).softmax(1) for views in loader]).numpy()
-    if arguments.same_pixels:
-        np.save(arguments.same_pixels[1], np.column_stack([chosen, probabilities]))
+    store, checkpoint, device = arguments.store, Checkpoint.find("madensenet"), arguments.device
+    network, on_gpu = checkpoint.load().to(device), device == "cuda"
+    loader = DataLoader(
+        Windows(arguments.slide, store.centres, store.settings, checkpoint.card.inputs),
+        batch_size=32 if on_gpu else 8,
+        num_workers=worker_count() - 1,
+        pin_memory=on_gpu,
+        worker_init_fn=one_thread,
+        multiprocessing_context="spawn",
+    )
+    finished = []
+    with torch.inference_mode(), torch.autocast(device, enabled=on_gpu):
+        for views in loader:
+            network([view.to(device, non_blocking=True) for view in views]).softmax(1).cpu()
+            finished.append(time.perf_counter())
+    print((finished[-1] - finished[0]) * len(finished) / (len(finished) - 1))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def evaluate(
     input_mpp: options.InputMpp = None,
     mpp: options.ModelMpp = None,
     groups: options.Groups = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.Json = False,
     device: options.Device = "auto",
     tta: options.Tta = False,
     workers: options.Workers = None,
@@ -45,13 +45,24 @@ def evaluate(
     if as_json:
         print(json.dumps(report))
         return
-    _print_table(f"{report['unit']}s", report)
+    masks = "dice" in report
+    (_print_overlaps if masks else _print_table)(f"{report['unit']}s", report)
     for level in ("patients", "slides"):
-        if level in report and level != f"{report['unit']}s":
+        if level in report and (masks or level != f"{report['unit']}s"):
             _print_table(level, report[level])
     if froc := report.get("froc"):
         print(f"FROC {froc['score']:.3f} over {froc['lesions']} lesions on {froc['slides']} slides")
-    print(f"Plots and metrics.json: {report['folder']}")
+    print(f"Saved in {report['folder']}")
+
+
+def _print_overlaps(units: str, report: dict[str, Any]) -> None:
+    print(f"Means over {report['n']:,} {units}, with 95% intervals")
+    for name in filter(report.__contains__, ("dice", "iou", "f_measure", "s_measure", "mae")):
+        bounds = report["intervals"].get(name)
+        print(
+            f"  {name:<11}{report[name]:.3f}",
+            f"({bounds[0]:.3f}-{bounds[1]:.3f})" if bounds else "",
+        )
 
 
 def _print_table(units: str, report: dict[str, Any]) -> None:

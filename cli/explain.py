@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from . import options, terminal
 def explain(
     model: options.Model,
     inputs: Annotated[
-        list[Path] | None, typer.Argument(help="Images or slides. Default: the workspace's slides.")
+        list[str] | None, typer.Argument(help="Images or slides. Default: the workspace's slides.")
     ] = None,
     output: options.Workspace = options.WORKSPACE,
     class_name: Annotated[

@@ -1,7 +1,3 @@
-from typing import Annotated
-
-import typer
-
 import wsi_pipeline
 
 from . import options, terminal
@@ -10,15 +6,28 @@ from . import options, terminal
 def heatmap(
     slides: options.SomeSlides = None,
     output: options.Workspace = options.WORKSPACE,
-    model: Annotated[
-        str | None, typer.Option(help="A model's name. Default: all that have predictions.")
-    ] = None,
-    class_name: Annotated[
-        str | None, typer.Option("--class", help="The class to show. Default: the model's last.")
-    ] = None,
+    model: options.ModelName = None,
+    class_name: options.ClassName = None,
+    threshold: options.Threshold = 0.5,
+    force: options.Force = False,
+    workers: options.Workers = None,
+    shard: options.Shard = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Stitch predictions into a heatmap over the slide."""
+    """Stitch predictions into heatmaps, regions and report.html."""
     with terminal.reporting(verbose):
-        outcomes = wsi_pipeline.heatmap(slides or (), output, model=model, class_name=class_name)
-    terminal.finish(outcomes)
+        outcomes = wsi_pipeline.heatmap(
+            slides or (),
+            output,
+            model=model,
+            class_name=class_name,
+            threshold=threshold,
+            force=force,
+            workers=workers,
+            shard=shard,
+            scheduler=scheduler,
+            progress=terminal.progress,
+        )
+    terminal.finish(outcomes, as_json)

@@ -9,25 +9,24 @@ from . import options, terminal
 
 
 def infer(
-    model: Annotated[
-        list[str], typer.Option(help=f"{options.MODEL_HELP} Repeat it to run several on one read.")
-    ],
+    model: options.Models,
     slides: options.SomeSlides = None,
     output: options.Workspace = options.WORKSPACE,
     images: Annotated[
-        Path | None, typer.Option(help="Classify this folder of loose images instead of slides.")
+        Path | None, typer.Option(help="Score this folder of loose images instead of slides.")
     ] = None,
     input_mpp: options.InputMpp = None,
     mpp: options.ModelMpp = None,
-    stride: Annotated[
-        int | None, typer.Option(help="Working pixels between windows. Default: the model's own.")
-    ] = None,
+    stride: options.Stride = None,
+    embeddings: options.Embeddings = False,
     device: options.Device = "auto",
-    batch_size: Annotated[
-        int | None, typer.Option(help="Patches in a batch. Default: what suits the device.")
-    ] = None,
+    batch_size: options.BatchSize = None,
     tta: options.Tta = False,
+    force: options.Force = False,
     workers: options.Workers = None,
+    shard: options.Shard = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Predict class probabilities for every window of tissue."""
@@ -40,10 +39,14 @@ def infer(
             input_mpp=input_mpp,
             mpp=mpp,
             stride=stride,
+            embeddings=embeddings,
             device=device,
             batch_size=batch_size,
             tta=tta,
+            force=force,
             workers=workers,
+            shard=shard,
+            scheduler=scheduler,
             progress=terminal.progress,
         )
-    terminal.finish(outcomes)
+    terminal.finish(outcomes, as_json)

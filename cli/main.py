@@ -12,8 +12,10 @@ from .heatmap import heatmap
 from .infer import infer
 from .info import info
 from .models import models
+from .run import run
 from .tile import tile
 from .train import train
+from .view import view
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,7 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, info, tile, infer, heatmap, export, models, train, evaluate, explain):
+_COMMANDS = demo, run, view, info, tile, infer, heatmap, export, models, train, evaluate, explain
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -42,5 +45,5 @@ def wsi(
 ) -> None:
     """Whole-slide pathology images to heatmaps. For research, not diagnosis.
 
-    Try `wsi demo`. Then: `wsi tile SLIDE`, `wsi infer --model madensenet`, `wsi heatmap`.
+    Try `wsi demo`. Then `wsi run SLIDES --model madensenet`, and `wsi view`.
     """

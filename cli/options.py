@@ -7,15 +7,11 @@ import typer
 
 WORKSPACE = Path("wsi-out")
 
-Slides = Annotated[
-    list[Path],
-    typer.Argument(help="Slides, folders of slides, or a manifest CSV.", show_default=False),
-]
+# Text and not paths, which would fold the two slashes of an address into one.
+_SLIDES = "Slides, folders, s3:// or https:// addresses, or a manifest CSV."
+Slides = Annotated[list[str], typer.Argument(help=_SLIDES, show_default=False)]
 SomeSlides = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        help="Slides, folders or a manifest CSV. Default: all that the workspace holds."
-    ),
+    list[str] | None, typer.Argument(help=f"{_SLIDES} Default: all that the workspace holds.")
 ]
 Workspace = Annotated[Path, typer.Option("--output", "-o", help="The workspace folder.")]
 InputMpp = Annotated[
@@ -26,7 +22,7 @@ Workers = Annotated[
     int | None, typer.Option(help="CPU cores to use. Default: all that this process may use.")
 ]
 Data = Annotated[
-    Path, typer.Argument(help="Class folders, a CSV of images, or a manifest of slides.")
+    Path, typer.Argument(help="Class folders, images/ with masks/, or a CSV of images or slides.")
 ]
 Groups = Annotated[
     list[str] | None,
@@ -43,6 +39,41 @@ Tta = Annotated[
     bool, typer.Option("--tta", help="Average over flips and quarter turns; 8× the work.")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Models = Annotated[
+    list[str], typer.Option("--model", help=f"{MODEL_HELP} Repeat it to run several on one read.")
+]
+ModelName = Annotated[str | None, typer.Option(help="The name of a model that has predictions.")]
+Stride = Annotated[
+    int | None, typer.Option(help="Working pixels between windows. Default: the model's own.")
+]
+BatchSize = Annotated[
+    int | None, typer.Option(help="Patches in a batch. Default: what suits the device.")
+]
+Embeddings = Annotated[
+    bool,
+    typer.Option("--embeddings", help="Save each patch's features too. --model may be timm:NAME."),
+]
+Mask = Annotated[
+    str | None,
+    typer.Option(
+        help="Your own tissue mask: an image, or XML or GeoJSON outlines. The workspace remembers"
+        " it until you give `auto`."
+    ),
+]
+MIN_TISSUE_HELP = "The share of tissue in the middle patch that keeps a centre."
+Threshold = Annotated[float, typer.Option(help="The probability at which a region starts.")]
+ClassName = Annotated[
+    str | None,
+    typer.Option("--class", help="The class to map. Default: the second of two; of more, all."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Also redo what is finished.")]
+Shard = Annotated[
+    str | None, typer.Option(metavar="I/N", help="Do only the Ith of N parts, as in an array job.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show tracebacks.")]
 
 

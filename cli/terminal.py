@@ -1,24 +1,23 @@
 """Results go to standard output; progress, messages and errors go to standard error."""
 
 import io
+import json
 import logging
 import signal
 import sys
-import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import typer
 
 from wsi_pipeline.errors import UsageError, WsiError
-from wsi_pipeline.progress import Advance
+
+from .progress import progress as progress
 
 if TYPE_CHECKING:
     from wsi_pipeline import Outcome
-
-_SECONDS_BETWEEN_LINES = 10
 
 log = logging.getLogger("wsi_pipeline")
 
@@ -52,54 +51,29 @@ def reporting(verbose: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def finish(outcomes: list["Outcome"]) -> None:
-    """Print a line for each result, and exit with 1 if any input failed."""
-    for outcome in outcomes:
-        if outcome.status == "failed":
-            continue
-        facts = ["no tissue" if outcome.status == "no-tissue" else f"{outcome.patches:,} patches"]
-        if outcome.score is not None:
-            facts.append(f"highest P({outcome.score_class}) {outcome.score:.3f}")
-        print(f"{outcome.output}: {', '.join(facts)}")
-    if any(outcome.status == "failed" for outcome in outcomes):
+def finish(outcomes: list["Outcome"], as_json: bool = False) -> None:
+    """Print a line for each result, or one JSON object; and exit with 1 if any input failed."""
+    counts = Counter(outcome.status for outcome in outcomes)
+    if as_json:
+        results = [
+            own.cells() | {"output": own.output and str(own.output), "skipped": own.skipped}
+            for own in outcomes
+        ]
+        totals = {status: counts[status] for status in ("ok", "no-tissue", "failed")}
+        print(json.dumps(totals | {"results": results}))
+    else:
+        for outcome in outcomes:
+            if outcome.status != "failed":
+                print(f"{outcome.output}: {', '.join(_facts(outcome))}")
+    if len(outcomes) > 1:
+        print(", ".join(f"{n:,} {status}" for status, n in counts.items()), file=sys.stderr)
+    if counts["failed"]:
         raise typer.Exit(1)
 
 
-@contextmanager
-def progress(description: str, total: int, unit: str) -> Iterator[Advance]:
-    """A bar on a terminal and a plain line now and then in a log, with the rate and time left."""
-    start = last_line = time.monotonic()
-    done = 0
-
-    def status() -> str:
-        rate = done / max(time.monotonic() - start, 1e-6)
-        left = timedelta(seconds=round((total - done) / rate)) if done else "?"
-        return f"{done:,}/{total:,} {unit}, {rate:,.1f}/s, {left} left"
-
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
-
-        texts = (
-            TextColumn(f"{{task.{f}}}", markup=False) for f in ("description", "fields[status]")
-        )
-        columns = next(texts), BarColumn(), next(texts)
-        with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-            task = bar.add_task(description, total=total, status=status())
-
-            def move_bar(count: int) -> None:
-                nonlocal done
-                done += count
-                bar.update(task, completed=done, status=status())
-
-            yield move_bar
-        return
-
-    def write_line(count: int) -> None:
-        nonlocal done, last_line
-        done += count
-        if done == total or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            log.info("%s: %s", description, status())
-
-    yield write_line
+def _facts(outcome: "Outcome") -> Iterator[str]:
+    yield "no tissue" if outcome.status == "no-tissue" else f"{outcome.patches:,} patches"
+    if outcome.score is not None:
+        yield f"highest P({outcome.score_class}) {outcome.score:.3f}"
+    if outcome.skipped:
+        yield "already done"

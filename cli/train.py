@@ -15,13 +15,16 @@ def train(
     model: Annotated[
         str,
         typer.Option(
-            help="madensenet, fgdnn, amfnet or timm:NAME; or a run, a checkpoint or bundled:NAME"
-            " to fine-tune."
+            help="madensenet, fgdnn, amfnet, cpmjanet or timm:NAME; or a run, a checkpoint or"
+            " bundled:NAME to fine-tune."
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder.")],
     recipe: Annotated[
         Path | None, typer.Option(help="A TOML file that overrides the paper's recipe.")
+    ] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="A timm model in place of the paper's.")
     ] = None,
     compact: Annotated[bool, typer.Option("--compact", help="The preset for CPUs.")] = False,
     frozen_backbone: Annotated[
@@ -65,7 +68,7 @@ def train(
         "classes": [name.strip() for name in classes.split(",")] if classes else None,
         "patches_per_slide": patches_per_slide,
         "groups": options.pairs("--group", groups),
-        "options": options.pairs("--option", option),
+        "options": options.pairs("--option", option) | ({"backbone": backbone} if backbone else {}),
     }
     with terminal.reporting(verbose):
         runs = wsi_pipeline.train(

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .cohort.folder import Outcome as Outcome
+    from .cohort.outcome import Outcome as Outcome
     from .errors import WsiError as WsiError
     from .geometry import Box as Box
     from .patches.dataset import PatchDataset as PatchDataset
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from .stages.infer import infer as infer
     from .stages.info import info as info
     from .stages.list_models import list_models as list_models
+    from .stages.run import run as run
     from .stages.tile import tile as tile
     from .stages.train import train as train
+    from .stages.view import view as view
 
 _HOMES = {
     "Box": "geometry",
-    "Outcome": "cohort.folder",
+    "Outcome": "cohort.outcome",
     "PatchDataset": "patches.dataset",
     "PatchStore": "patches.store",
     "WsiError": "errors",
@@ -39,7 +41,9 @@ _HOMES = {
         "heatmap",
         "infer",
         "info",
+        "run",
         "tile",
+        "view",
         "train",
         "evaluate",
         "explain",

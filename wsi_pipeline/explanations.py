@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from .evaluation.plots import literal
 from .files import atomic
 from .geometry import Floats, Pixels
+from .inference.sinks import window_probabilities
 from .models.card import Inputs
 from .models.checkpoint import Checkpoint
 from .models.preprocess import preprocess
@@ -22,11 +23,8 @@ class Explainer:
     @torch.no_grad()
     def probabilities(self, windows: Pixels) -> Floats:
         batches = torch.from_numpy(windows).split(8)
-        return (
-            torch.cat([self._network(preprocess(b, self.inputs)) for b in batches])
-            .softmax(1)
-            .numpy()
-        )
+        scored = [self._network.score(preprocess(batch, self.inputs))[0] for batch in batches]
+        return window_probabilities(torch.cat(scored).numpy())
 
     def draw(self, path: Path, windows: Pixels, titles: list[str], class_index: int) -> None:
         """A row for each window: its views, then each map, scaled to its own range."""
@@ -39,7 +37,7 @@ class Explainer:
         size = max(_PANEL_INCHES * columns, 8), _PANEL_INCHES * len(rows) + 0.9
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(
-            f"{literal(self.card.purpose)}\nGrad-CAM shows evidence for {name}. Bright is more.",
+            f"{literal(self.card.purpose)}\nThe maps show evidence for {name}. Bright is more.",
             size=10,
         )
         grid = figure.subplots(

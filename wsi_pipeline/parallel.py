@@ -29,15 +29,18 @@ def worker_count(requested: int | None = None) -> int:
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 0
 ) -> Generator[Result, None, None]:
-    """`map` in order on threads that stay only a little ahead, so that memory is bounded."""
+    """`map` in order on threads that stay only a little ahead, so that memory is bounded.
+
+    By default they are two items a worker ahead.
+    """
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > (ahead or 2 * workers):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
 from .errors import StoreError
 from .geometry import Boxes, Floats
-from .models.card import Card
+from .summary import Spot
 from .tables import write_table
 
 
@@ -25,16 +24,39 @@ class Predictions:
     def blank(cls, classes: tuple[str, ...], boxes: Boxes) -> Self:
         return cls(classes, boxes, np.full((len(boxes), len(classes)), np.nan, np.float32))
 
-    def fill(self, numbers: list[int], probabilities: Floats) -> None:
-        """The engine's sink."""
-        self.probabilities[numbers] = probabilities
-
     @property
     def score(self) -> float | None:
-        """For two classes, the highest probability of the second."""
-        if len(self.classes) != 2 or not len(self.boxes):
+        """The highest probability of the last class."""
+        if not self.probabilities.size:
             return None
-        return round(float(self.probabilities[:, 1].max()), 6)
+        return round(float(self.probabilities[:, -1].max()), 6)
+
+    @property
+    def centres(self) -> Floats:
+        return (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
+
+    @property
+    def peak_spacing(self) -> float:
+        """In level-0 pixels, how far a peak silences other windows: its eight neighbours."""
+        return 1.5 * float((self.boxes[:, 2] - self.boxes[:, 0]).max(initial=0))
+
+    def hotspots(self, class_index: int, count: int) -> list[int]:
+        """The numbers of a class's highest windows, no two of them neighbours."""
+        left, centres = self.probabilities[:, class_index].copy(), self.centres
+        found: list[int] = []
+        while len(found) < count and left.max(initial=-1) >= 0:
+            found.append(int(left.argmax()))
+            left[np.hypot(*(centres - centres[found[-1]]).T) <= self.peak_spacing] = -1
+        return found
+
+    def spot(self, number: int, class_index: int) -> Spot:
+        left, top, right, bottom = self.boxes[number].tolist()
+        return Spot(
+            x=(left + right) // 2,
+            y=(top + bottom) // 2,
+            class_name=self.classes[class_index],
+            probability=round(float(self.probabilities[number, class_index]), 6),
+        )
 
     def write(self, path: Path) -> None:
         places = np.hstack([self.boxes[:, :2], self.boxes[:, 2:] - self.boxes[:, :2]]).tolist()
@@ -59,31 +81,3 @@ class Predictions:
 
 def _header(classes: tuple[str, ...]) -> list[str]:
     return ["minx", "miny", "width", "height", *(f"prob_{name}" for name in classes)]
-
-
-class Summary(BaseModel):
-    """summary.json: how one model's predictions on one slide came about."""
-
-    format_version: Literal[1] = 1
-    software: str
-    card: Card
-    weights_sha256: str
-    patches: int
-    score: float | None
-    mpp: float
-    stride: int
-    min_tissue: float
-    tta: bool
-    read_from: Literal["store", "slide"]
-    device: str
-    seconds: float
-    seconds_waiting_for_pixels: float
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            raise StoreError(
-                f"{path}: is damaged, or from a newer wsi-pipeline. Run `wsi infer` again."
-            ) from error

@@ -21,7 +21,7 @@ def read_mask_image(path: Path, slide_size: tuple[int, int]) -> Mask:
         raise DataError(f"{path}: cannot be read as a mask ({error}). Export it again.") from error
     scale = np.divide(slide_size, samples.shape[1::-1])
     if abs(scale[0] - scale[1]) > scale.max() * max(0.02, 2 / min(samples.shape[:2])):
-        raise DataError(f"{path}: has other proportions than its slide. Export the whole slide.")
+        raise DataError(f"{path}: has other proportions than its image. Export the whole of it.")
 
     opaque = samples[..., 3] > 127 if samples.shape[2] == 4 else np.True_
     colours = samples[..., :3]

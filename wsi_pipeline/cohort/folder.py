@@ -2,63 +2,68 @@
 
 import json
 import logging
-import shutil
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+import cv2
+import numpy as np
 import simplejpeg
+from filelock import FileLock
 from pydantic import BaseModel, TypeAdapter
 
 from ..errors import StoreError
-from ..files import atomic, write_text
+from ..files import (
+    DRAFT,
+    Fingerprints,
+    remove,
+    require_known_format,
+    sweep_drafts,
+    write_bytes,
+    write_text,
+)
 from ..geometry import Frame, Pixels
 from ..models.checkpoint import Checkpoint
 from ..patches.survey import Survey
-from ..predictions import Predictions, Summary
-from .inputs import Entry
+from ..pictures import save_image, thumbnail
+from ..remote import locate
+from ..summary import Summary
+from ..tables import same_name
+from ..tissue import TissueMask
+from .inputs import EXPORTS, Entry
+from .outcome import Outcome
+from .results import Results
 
 FORMAT_VERSION = 1
-PREDICTIONS, SUMMARY, HEATMAP = "predictions.csv", "summary.json", "heatmap.png"
-_EXPLANATION = "explanation.png"
-
-Status = Literal["ok", "no-tissue", "failed"]
+CLAIM = ".wsi-claim"
+"""Locked by the job that works in a folder. It also marks the folder as the product's own."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one slide under one model; the model is empty for a slide as such."""
-
-    id: str
-    model: str = ""
-    status: Status = "ok"
-    patches: int | None = None
-    score: float | None = None
-    """For two classes, the highest probability of the second in any window."""
-    error: str = ""
-    score_class: str = ""
-    output: Path | None = None
 
 
 class Record(BaseModel):
     """slide.json: what the workspace remembers of a slide."""
 
     format_version: Literal[1] = 1
-    path: Path
+    path: str
+    """A file, or an address without its credentials."""
     input_mpp: float | None
     mask: Path | None
-    source: str
-    """Fingerprints of the slide and of the user's own mask."""
+    source: Fingerprints
     frame: Frame
     overview_mpp: float
+    mask_mpp: float
+    tissue_mm2: float
     min_tissue: float
 
+    def entry(self, slide_id: str) -> Entry:
+        return Entry(slide_id, locate(self.path), self.input_mpp, self.mask)
+
     @property
-    def fingerprint(self) -> str:
-        """Of the slide alone."""
-        return self.source.split("+")[0]
+    def overview_frame(self) -> Frame:
+        return replace(self.frame, mpp=self.overview_mpp)
 
 
 class SlideFolder:
@@ -67,108 +72,173 @@ class SlideFolder:
         self.store = path / "patches.zarr"
         self.stacks = path / "stacks.zarr"
         self.tissue_picture = path / "tissue.png"
+        self.stain_picture = path / "stain.jpg"
+        self.overview_picture = path / "overview.jpg"
+        self.thumbnail = path / "thumbnail.jpg"
+        self.scratch = path / f"{DRAFT}-scratch"
+        self._mask = path / "mask.png"
         self._record = path / "slide.json"
-        self._overview = path / "overview.jpg"
         self._status = path / "status.json"
 
+    @contextmanager
+    def claimed(self, patience: float = -1) -> Iterator[None]:
+        """Keep other jobs out; raise `filelock.Timeout` after `patience` seconds, if it is given.
+
+        The system holds the lock, so it ends with the job, however that ends.
+        """
+        if not self.is_ours():
+            raise StoreError(
+                f"{self.path}: holds files that wsi did not make. Choose another workspace with -o."
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / CLAIM).touch()
+        with FileLock(self.path / CLAIM, patience, preserve_lock_file=True):
+            self._sweep()
+            try:
+                yield
+            finally:
+                self._sweep()
+
+    def is_ours(self) -> bool:
+        """Or free to become so."""
+        if not self.path.is_dir():
+            return not self.path.exists()
+        return not any(self.path.iterdir()) or self.is_recorded() or (self.path / CLAIM).exists()
+
+    def is_recorded(self) -> bool:
+        return self._record.exists()
+
     def record(self) -> Record | None:
-        if not self._record.exists():
-            return None
         try:
             saved = json.loads(self._record.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise StoreError(f"{self.path}: was written by a newer wsi-pipeline. Upgrade.")
+            require_known_format(self.path, saved, FORMAT_VERSION, StoreError)
             return Record(**saved)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except (KeyError, TypeError, ValueError) as error:
             raise StoreError(f"{self._record}: is damaged. Delete it and tile again.") from error
 
-    def overview(self) -> Pixels:
-        return simplejpeg.decode_jpeg(self._overview.read_bytes())  # type: ignore[no-any-return]
+    def fresh_record(self, entry: Entry) -> Record | None:
+        """The record, if it is of this slide as it is now."""
+        record = self.record()
+        return record if record and entry.matches(record.source, record.frame) else None
 
-    def models(self) -> list[str]:
-        return sorted(file.parent.name for file in self.path.glob(f"*/{SUMMARY}"))
+    def require_fresh(self, entry: Entry) -> Record:
+        if record := self.fresh_record(entry):
+            return record
+        raise StoreError(
+            f"{entry.path}: is new to {self.path.parent}, or has changed since. Run `wsi tile`"
+            " or `wsi infer` on it first."
+        )
+
+    def overview(self) -> Pixels:
+        return np.asarray(simplejpeg.decode_jpeg(self.overview_picture.read_bytes()))
+
+    def mask(self, record: Record) -> TissueMask:
+        encoded = np.fromfile(self._mask, np.uint8)
+        return TissueMask(np.asarray(cv2.imdecode(encoded, 0)) > 0, record.mask_mpp)
+
+    def results(self, model: str) -> Results:
+        return Results(self.path / model)
+
+    def all_results(self, model: str | None = None) -> list[Results]:
+        """Of every model, or of the one that has this name in any letter case."""
+        return [
+            found
+            for found in self._subfolders()
+            if found.exist() and same_name(model or found.path.name) == same_name(found.path.name)
+        ]
 
     def remember(self, entry: Entry, survey: Survey, min_tissue: float) -> None:
         """Record a slide. Outputs made from other pixels, or at another scale, are deleted."""
         old = self.record()
-        new = Record(
-            path=entry.path.parent.resolve() / entry.path.name,
-            input_mpp=entry.input_mpp,
-            mask=entry.mask.resolve() if entry.mask else None,
+        if old and (old.source, old.frame.slide_mpp) != (survey.source, survey.frame.slide_mpp):
+            log.warning("%s: the slide, its scale or its mask changed; dropping results", entry.id)
+            old = None
+        if old is None:
+            for path in (self._record, self._status, self.store, self.stacks, self.stain_picture):
+                remove(path)
+            for results in self._subfolders():
+                results.clear()
+            save_image(self.overview_picture, survey.overview)
+            save_image(self.thumbnail, thumbnail(survey.overview))
+            save_image(self._mask, survey.mask.pixels * np.uint8(255))
+        if survey.transform and survey.specimen.size:
+            normalised = survey.transform.map(survey.specimen)
+            save_image(self.stain_picture, np.vstack([survey.specimen, normalised]))
+        record = old or Record(
+            path="",
+            input_mpp=None,
+            mask=None,
             source=survey.source,
             frame=survey.frame,
             overview_mpp=survey.overview_mpp,
+            mask_mpp=survey.mask.mpp,
+            tissue_mm2=round(survey.mask.square_millimetres, 4),
             min_tissue=min_tissue,
         )
-        if old and (old.source, old.frame.slide_mpp) != (new.source, new.frame.slide_mpp):
-            log.warning("%s: the slide, its scale or its mask changed; dropping results", entry.id)
-            for model in self.models():
-                self.clear_model(model)
-            for store in filter(Path.exists, (self.store, self.stacks)):
-                shutil.rmtree(store)
-            self._status.unlink(missing_ok=True)
-        with atomic(self._record) as record, atomic(self._overview) as overview:
-            overview.write_bytes(simplejpeg.encode_jpeg(survey.overview, 92))
-            record.write_text(new.model_dump_json(indent=2), encoding="utf-8")
+        self.update(record, entry, min_tissue)
 
-    def explanation(self, model: str) -> Path:
-        return self.path / model / _EXPLANATION
-
-    def require_fresh(self, entry: Entry) -> Record:
-        record = self.record()
-        if record is None or not entry.matches(record.source, record.frame):
-            raise StoreError(
-                f"{entry.path}: is new to {self.path.parent}, or has changed since. Run `wsi tile`"
-                " or `wsi infer` on it first."
-            )
-        return record
+    def update(self, record: Record, entry: Entry, min_tissue: float) -> None:
+        """Note where the slide is now, and how it is to be read."""
+        path = entry.path
+        changes = {
+            "path": str(path.parent.resolve() / path.name if isinstance(path, Path) else path),
+            "input_mpp": entry.input_mpp,
+            "mask": entry.mask.resolve() if entry.mask else None,
+            "min_tissue": min_tissue,
+        }
+        if (new := record.model_copy(update=changes)) != record:
+            write_text(self._record, new.model_dump_json(indent=2))
 
     def current_summary(
         self, entry: Entry, checkpoint: Checkpoint, mpp: float | None
     ) -> Summary | None:
         """Of these weights' predictions for the slide as it is now, at whatever stride."""
-        record, file = self.record(), self.path / checkpoint.card.name / SUMMARY
-        if not (record and file.exists() and entry.matches(record.source, record.frame)):
+        results = self.results(checkpoint.card.name)
+        if not (results.exist() and (record := self.fresh_record(entry))):
             return None
-        found = Summary.read(file)
+        found = results.summary()
         wanted = checkpoint.sha256, checkpoint.card.inputs.at(mpp).mpp, record.min_tissue
         return found if (found.weights_sha256, found.mpp, found.min_tissue) == wanted else None
 
-    def save_predictions(self, table: Predictions, summary: Summary) -> Outcome:
-        results = self.path / summary.card.name
-        self.clear_model(summary.card.name)
-        table.write(results / PREDICTIONS)
-        write_text(results / SUMMARY, summary.model_dump_json(indent=2))
-        return self.outcome(summary, results / PREDICTIONS)
-
-    def clear_model(self, model: str) -> None:
-        """The summary is written last and deleted first: its presence vouches for the rest."""
-        for name in (SUMMARY, HEATMAP, _EXPLANATION, PREDICTIONS):
-            (self.path / model / name).unlink(missing_ok=True)
-
-    def outcome(self, summary: Summary, output: Path) -> Outcome:
-        status: Status = "ok" if summary.patches else "no-tissue"
-        name = summary.card.name
-        return Outcome(
-            self.path.name,
-            name,
-            status,
-            summary.patches,
-            summary.score,
-            "",
-            "" if summary.score is None else summary.card.classes[1],
-            output,
-        )
-
     def outcomes(self) -> list[Outcome]:
-        return _OUTCOMES.validate_json(self._status.read_bytes()) if self._status.exists() else []
+        """One for each model, as things stand; or the slide's own, if it failed or has no model."""
+        noted, known = self._noted(), {}
+        for results in self.all_results():
+            try:
+                known[results.path.name] = results.outcome(results.predictions)
+            except (StoreError, OSError) as error:
+                name = results.path.name
+                known[name] = Outcome(self.path.name, name, "failed", error=str(error))
+        known |= {model: own for model, own in noted.items() if own.status == "failed"}
+        return [known[model] for model in sorted(known)] or list(noted.values())
 
     def note(self, outcome: Outcome) -> None:
-        kept = [old for old in self.outcomes() if old.model not in ("", outcome.model)]
-        if outcome.model or outcome.status == "failed" or not kept:
-            kept.append(replace(outcome, output=None))
-        with atomic(self._status) as draft:
-            draft.write_bytes(_OUTCOMES.dump_json(kept, indent=2))
+        """Keep what no summary tells: a failure, or the slide's own outcome."""
+        old = self._noted()
+        new = {model: own for model, own in old.items() if model != outcome.model}
+        if outcome.status == "failed" or not outcome.model:
+            new[outcome.model] = replace(outcome, output=None, skipped=False)
+        elif "" in new and new[""].status == "failed":
+            del new[""]  # the slide has been read since
+        if not new:
+            remove(self._status)
+        elif new != old:
+            write_bytes(self._status, _OUTCOMES.dump_json(list(new.values()), indent=2))
+
+    def _noted(self) -> dict[str, Outcome]:
+        try:
+            return {own.model: own for own in _OUTCOMES.validate_json(self._status.read_bytes())}
+        except (FileNotFoundError, ValueError):  # the next outcome replaces a damaged one
+            return {}
+
+    def _subfolders(self) -> list[Results]:
+        return [Results(path) for path in sorted(self.path.glob("[!.]*/"))]
+
+    def _sweep(self) -> None:
+        for below in ("**/",) if self.path.name == EXPORTS else ("", "*/"):
+            sweep_drafts(self.path, below)
 
 
 _OUTCOMES = TypeAdapter(list[Outcome])

@@ -8,19 +8,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import SlideError, UsageError
-from ..files import fingerprint
+from ..files import Fingerprints, fingerprint
 from ..geometry import Frame
+from ..remote import Location, Remote, locate
 from ..slides import dicom, open_slide
 from ..slides.resolution import require_plausible
 from ..tables import Row, read_table, same_name
 
-Paths = str | Path | Iterable[str | Path]
+Paths = str | Location | Iterable[str | Location]
 
 _SLIDE_SUFFIX = re.compile(
     r"\.(ome\.(tiff?|btf|zarr)|zarr|svs|tiff?|btf|ndpi|mrxs|scn|bif|czi|dcm|vms|vmu|svslide|png|jpe?g)$",
     re.I,
 )
-_NOT_SLIDE_FOLDERS = ("slide.json", "*/slide.json", "Slidedat.ini")
+_NOT_SLIDE_FOLDERS = ("slide.json", "*/slide.json", ".wsi-*", "Slidedat.ini")
+EXPORTS, EVALUATION = "exports", "evaluation"
+_RESERVED_IDS = ("slides.csv", "report.html", EXPORTS, EVALUATION)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 log = logging.getLogger(__name__)
@@ -31,53 +34,51 @@ class Entry:
     """One slide to work on."""
 
     id: str
-    path: Path
+    path: Location
     input_mpp: float | None = None
     mask: Path | None = None
     """The user's own tissue mask."""
 
     def __post_init__(self) -> None:
         require_plausible(f"{self.path}: its --input-mpp", self.input_mpp)
-        if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.id) or same_name(self.id) == "slides.csv":
+        if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.id) or same_name(self.id) in _RESERVED_IDS:
             raise UsageError(
                 f"{self.path}: the id {self.id!r} cannot name a folder. Rename the file, or give"
                 " another id in a manifest."
             )
 
-    def matches(self, source: str, frame: Frame) -> bool:
+    def matches(self, source: Fingerprints, frame: Frame) -> bool:
         """Whether something made earlier is of this slide and mask. What is gone is trusted."""
         same_scale = not self.input_mpp or frame.slide_mpp == (self.input_mpp, self.input_mpp)
-        files = [path for path in (self.path, self.mask) if path]
-        known = source.split("+")
-        return (
-            same_scale
-            and len(files) == len(known)
-            and all(
-                not path.exists() or fingerprint(path) == old
-                for path, old in zip(files, known, strict=True)
-            )
+        return same_scale and all(
+            (not path.exists() or fingerprint(path) == old) if path and old else not (path or old)
+            for path, old in zip((self.path, self.mask), source, strict=True)
         )
 
 
-Slides = str | Path | Iterable[str | Path | Entry]
+Slides = str | Location | Iterable[str | Location | Entry]
 
 
-def slide_id(path: Path) -> str:
+def slide_id(path: Location) -> str:
     return _SLIDE_SUFFIX.sub("", path.resolve().name if path.name in ("", "..") else path.name)
 
 
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+def as_locations(paths: Paths) -> list[Location]:
+    return [locate(path) for path in ([paths] if isinstance(paths, str | Location) else paths)]
 
 
 def find_slides(inputs: Slides) -> list[Entry]:
     entries: list[Entry] = []
-    for given in [inputs] if isinstance(inputs, str | Path) else inputs:
+    for given in [inputs] if isinstance(inputs, str | Location) else inputs:
         if isinstance(given, Entry):
             entries.append(given)
             continue
-        path = Path(given)
-        if path.suffix.lower() in TABLE_SUFFIXES:
+        path = locate(given)
+        if isinstance(path, Remote):
+            remote = path.files() if path.is_dir() else []
+            kept = [own for own in remote if _SLIDE_SUFFIX.search(own.name)]
+            found = [Entry(slide_id(own), own) for own in (kept if path.is_dir() else [path])]
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             found = [manifest_entry(row) for row in read_table(path, "path")]
         else:
             files = _slides_below(path) if path.is_dir() else [path]
@@ -85,19 +86,31 @@ def find_slides(inputs: Slides) -> list[Entry]:
         if not found:
             raise UsageError(f"{path}: holds no slides. Name slide files, or a folder of them.")
         entries += found
-    standing = set(dicom.one_file_a_series(entry.path for entry in entries))
-    return unique([entry for entry in entries if entry.path in standing])
+    local = [entry.path for entry in entries if isinstance(entry.path, Path)]
+    repeats = set(local) - set(dicom.one_file_a_series(local))
+    return unique([entry for entry in entries if entry.path not in repeats])
 
 
 def manifest_entry(row: Row) -> Entry:
-    row.required("path")
-    path = row.path("path") or Path()
+    given = locate(row.required("path"))
+    path = given if isinstance(given, Remote) else row.path("path") or given
     return Entry(
         row.text("id") or slide_id(path),
         path,
         row.number("input_mpp"),
         row.path("mask"),
     )
+
+
+def with_mask(entries: list[Entry], mask: str | Path | None) -> list[Entry]:
+    """The mask "auto" gives up the ones that a workspace remembers."""
+    if mask is None:
+        return entries
+    if mask == "auto":
+        return [replace(entry, mask=None) for entry in entries]
+    if len(entries) > 1:
+        raise UsageError("--mask fits one slide. For several, give a manifest a mask column.")
+    return [replace(entries[0], mask=Path(mask))]
 
 
 def state_mpp(entries: list[Entry], input_mpp: float | None) -> list[Entry]:
@@ -131,12 +144,17 @@ def unique(entries: list[Entry]) -> list[Entry]:
     by_id: dict[str, Entry] = {}
     for entry in entries:
         first = by_id.setdefault(same_name(entry.id), entry)
-        if replace(first, path=first.path.resolve()) != replace(entry, path=entry.path.resolve()):
+        if _resolved(first) != _resolved(entry):
             raise UsageError(
                 f"{first.path} and {entry.path} both have the id {entry.id!r}. Rename one, or give"
                 " ids in a manifest."
             )
     return list(by_id.values())
+
+
+def _resolved(entry: Entry) -> Entry:
+    """Addresses that differ in their query may well be different slides."""
+    return replace(entry, path=entry.path.resolve()) if isinstance(entry.path, Path) else entry
 
 
 def _slides_below(folder: Path) -> list[Path]:

@@ -1,100 +1,98 @@
-"""The workspace: a folder a slide, and slides.csv over all of them."""
+"""The workspace: a folder a slide, and slides.csv and report.html over all of them."""
 
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, fields, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from ..errors import ModelError, UsageError, WsiError
-from ..files import fingerprint
-from ..tables import write_table
-from .folder import Outcome, SlideFolder
+from filelock import FileLock
+
+from ..errors import StoreError, UsageError
+from ..files import fingerprint, sweep_drafts
+from ..remote import Remote, locate
+from .folder import SlideFolder
 from .inputs import Entry, Slides, find_slides, state_mpp
+from .outcome import COLUMNS, write_outcomes
 
 DEFAULT_WORKSPACE = Path("wsi-out")
-
-log = logging.getLogger(__name__)
+_REPORT_MARK = b'<meta name="generator" content="wsi-pipeline">'
 
 
 class Workspace:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self.table, self.report = self.path / "slides.csv", self.path / "report.html"
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path}: is a file. Give -o a folder.")
 
     def folder(self, slide_id: str) -> SlideFolder:
         return SlideFolder(self.path / slide_id)
 
-    def select(
-        self, inputs: Slides, input_mpp: float | None = None, recall_masks: bool = True
-    ) -> list[Entry]:
-        """The slides named, or else all that are here, with their remembered resolutions."""
-        entries = find_slides(inputs) or [
-            Entry(folder.path.name, record.path)
-            for folder in self._folders()
-            if (record := folder.record())
-        ]
-        if not entries:
-            raise UsageError(
-                f"{self.path}: holds no slides. Run `wsi tile SLIDE` first, or name the workspace"
-                " with -o."
-            )
-        return [self._recall(entry, recall_masks) for entry in state_mpp(entries, input_mpp)]
+    def folders(self) -> list[SlideFolder]:
+        return [SlideFolder(path) for path in sorted(self.path.glob("[!.]*/"))]
 
-    def for_each(
-        self,
-        entries: list[Entry],
-        work: Callable[[Entry, SlideFolder], list[Outcome]],
-        models: Sequence[str] = ("",),
-        noted: bool = True,
-    ) -> list[Outcome]:
-        """Do `work` on every slide. One that fails is logged, noted under `models`, and skipped.
+    def select(self, inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
+        """The slides named, or else all that are here, with their remembered scales and masks."""
+        entries = find_slides(inputs) or [_remembered(folder) for folder in self.require_slides()]
+        return [self._recall(entry) for entry in state_mpp(entries, input_mpp)]
 
-        What a stage that only presents results achieves is not `noted` in slides.csv.
-        """
-        outcomes = []
+    def require_slides(self) -> list[SlideFolder]:
+        if folders := [folder for folder in self.folders() if folder.is_recorded()]:
+            return folders
+        raise UsageError(
+            f"{self.path}: holds no slides. Run `wsi tile SLIDE` or `wsi run SLIDE` first, or name"
+            " the workspace with -o."
+        )
+
+    def require_own_files(self) -> None:
+        """A manifest is often called slides.csv too."""
+        marks = {self.table: ",".join(COLUMNS).encode(), self.report: _REPORT_MARK}
+        for path, mark in marks.items():
+            if path.exists() and mark not in path.read_bytes()[:1024]:
+                raise UsageError(
+                    f"{path}: was not written by wsi, and would be replaced. Move it, or choose"
+                    " another workspace with -o."
+                )
+
+    def refresh(self, report: bool = False) -> None:
+        """Rewrite slides.csv from the folders; and report.html, if it is there or asked for."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / ".wsi-lock", preserve_lock_file=True):
+            sweep_drafts(self.path)
+            outcomes = [outcome for folder in self.folders() for outcome in folder.outcomes()]
+            write_outcomes(self.table, outcomes)
+            if report or self.report.exists():
+                from ..review.report import write_report
+
+                write_report(self, outcomes)
+
+    def _recall(self, entry: Entry) -> Entry:
         try:
-            for entry in entries:
-                folder = self.folder(entry.id)
-                try:
-                    results = work(entry, folder)
-                except (ModelError, UsageError):
-                    raise  # it would be the same for every slide
-                except Exception as error:
-                    known = isinstance(error, WsiError)
-                    message = str(error) if known else f"{entry.path}: {error!r}"
-                    log.error("%s", message, exc_info=log.isEnabledFor(logging.DEBUG))
-                    results = [Outcome(entry.id, name, "failed", error=message) for name in models]
-                for result in results if noted else ():
-                    folder.note(result)
-                outcomes += results
-        finally:
-            self._write_table()
-        return outcomes
-
-    def _recall(self, entry: Entry, with_mask: bool) -> Entry:
-        record = self.folder(entry.id).record()
+            record = self.folder(entry.id).record()
+        except StoreError:
+            return entry  # it fails alone, when its turn comes
         if not record:
             return entry
-        same_place, present = entry.path.resolve() == record.path.resolve(), entry.path.exists()
-        if fingerprint(entry.path) == record.fingerprint if present else same_place:
-            mask = entry.mask or (record.mask if with_mask else None)
-            return replace(entry, input_mpp=entry.input_mpp or record.input_mpp, mask=mask)
+        recalled = replace(
+            entry, input_mpp=entry.input_mpp or record.input_mpp, mask=entry.mask or record.mask
+        )
+        same_place = entry.path.resolve() == locate(record.path).resolve()
+        if same_place and recalled == entry:
+            return entry
+        present = entry.path.exists()
+        if fingerprint(entry.path) == record.source.slide if present else same_place:
+            return recalled
+        if same_place or (not present and isinstance(entry.path, Remote)):
+            return entry
         if not present:
             raise UsageError(f"{entry.path}: no such file. {self.path} has it as {record.path}.")
-        if not same_place:
-            raise UsageError(
-                f"{entry.path} and {record.path}, which {self.path} already holds, both have the id"
-                f" {entry.id!r}. Rename one, or use another workspace with -o."
-            )
-        return entry
+        raise UsageError(
+            f"{entry.path} and {record.path}, which {self.path} already holds, both have the id"
+            f" {entry.id!r}. Rename one, or use another workspace with -o."
+        )
 
-    def _folders(self) -> list[SlideFolder]:
-        return [SlideFolder(path) for path in sorted(self.path.glob("*/"))]
 
-    def _write_table(self) -> None:
-        columns = [field.name for field in fields(Outcome)][:-1]
-        rows = [
-            astuple(outcome)[:-1] for folder in self._folders() for outcome in folder.outcomes()
-        ]
-        write_table(self.path / "slides.csv", columns, rows)
+def _remembered(folder: SlideFolder) -> Entry:
+    with suppress(StoreError):  # with a damaged record it fails alone, when its turn comes
+        if record := folder.record():
+            return Entry(folder.path.name, locate(record.path))
+    return Entry(folder.path.name, folder.path)

@@ -6,22 +6,13 @@ from typing import Self
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from ..errors import DataError, SlideError
+from ..errors import DataError
 from ..geometry import Box, Pixels, Points
 from ..models.card import Inputs
-from ..slides.image import read_image
+from ..slides.image import image_size, read_image
 from ..slides.resolution import require_fine_enough, require_plausible
 from .items import Item
-
-
-def image_size(path: Path) -> tuple[int, int]:
-    try:
-        with Image.open(path) as image:
-            return image.size
-    except (OSError, Image.DecompressionBombError) as error:
-        raise SlideError(f"{path}: cannot be read as an image. Replace or remove it.") from error
 
 
 @dataclass(frozen=True)
@@ -33,6 +24,8 @@ class LooseImage:
     @classmethod
     def for_model(cls, item: Item, inputs: Inputs) -> Self:
         width, height = image_size(item.path)
+        if inputs.whole_frames and not item.input_mpp:
+            return cls(item.path, (inputs.reach, inputs.reach))
         factor = _enlargement(item, min(width, height), inputs)
         size = round(width * factor), round(height * factor)
         if min(size) < inputs.reach:
@@ -44,9 +37,15 @@ class LooseImage:
         return cls(item.path, size)
 
     def centres(self, inputs: Inputs) -> Points:
-        """As many windows as fit at the model's stride, around the image's middle."""
+        """As many windows as fit at the model's stride, around the image's middle.
+
+        A segmenter's are spread from edge to edge, since every pixel needs a label.
+        """
 
         def along(length: int) -> Points:
+            if inputs.dense:
+                count, half = -((inputs.reach - length) // inputs.stride) + 1, inputs.reach // 2
+                return np.linspace(half, length - half, count).round().astype(np.int64)
             count = (length - inputs.reach) // inputs.stride + 1
             return (length - (count - 1) * inputs.stride) // 2 + inputs.stride * np.arange(count)
 

@@ -1,7 +1,7 @@
 """Labelled images or slides, from class folders or a CSV."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,10 @@ from ..cohort.inputs import Entry, manifest_entry
 from ..cohort.workspace import Workspace
 from ..errors import DataError, UsageError
 from ..files import fingerprint
+from ..labels import is_background
+from ..remote import Remote
 from ..tables import Row, read_table, same_name
+from .masks import pair_files, pair_folders
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 _SPLITS = {
@@ -24,18 +27,8 @@ _SPLITS = {
     "test": "test",
     "testing": "test",
 }
-_BACKGROUND = (
-    "normal",
-    "negative",
-    "benign",
-    "healthy",
-    "control",
-    "neg",
-    "0",
-    "false",
-    "no",
-    "none",
-)
+BACKGROUND, LESION = "background", "lesion"
+"""The classes of images with masks."""
 _TIFF = (".tif", ".tiff")
 _LARGEST_LOOSE_TIFF = 4096
 
@@ -71,6 +64,17 @@ class Labelled:
     slides: bool
 
     @property
+    def frames(self) -> bool:
+        """Whether these are images with masks."""
+        return not self.slides and any(item.annotation for item in self.items)
+
+    def require_suited(self, dense: bool) -> None:
+        if not self.slides and self.frames != dense:
+            holds, needs = "images/ with masks/", "class folders or a CSV of images"
+            holds, needs = (needs, holds) if dense else (holds, needs)
+            raise DataError(f"{self.source}: is {holds}, but this model needs {needs}, or slides.")
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """In natural order, but with normal tissue first, so that the last is the positive one."""
 
@@ -81,6 +85,8 @@ class Labelled:
 
     def class_numbers(self, classes: Sequence[str]) -> dict[str, int]:
         """Each label's place among a model's classes, by name and never by order."""
+        if self.frames:
+            return {LESION: 1}
         places = {same_name(name): number for number, name in enumerate(classes)}
         if unknown := [name for name in self.classes if same_name(name) not in places]:
             raise DataError(
@@ -88,10 +94,6 @@ class Labelled:
                 f" classes ({', '.join(classes)}). Rename them."
             )
         return {name: places[same_name(name)] for name in self.classes}
-
-
-def is_background(label: str) -> bool:
-    return same_name(label) in _BACKGROUND or bool(re.match(r"(no|non|not)[ _-]", label, re.I))
 
 
 def read_labelled(source: Path, input_mpp: float | None, workspace: Workspace) -> Labelled:
@@ -133,15 +135,26 @@ def _from_folders(root: Path, input_mpp: float | None) -> list[Item]:
     if any(splits) and not all(splits):
         raise DataError(f"{root}: mixes train, valid or test with other folders. Move those away.")
     parents = zip(_subfolders(root), splits, strict=True) if any(splits) else [(root, None)]
-    return [
-        Item(path.relative_to(root).as_posix(), path, folder.name, input_mpp, split=split)
+    items = [
+        Item(
+            path.relative_to(root).as_posix(), path, label, input_mpp, split=split, annotation=mask
+        )
         for parent, split in parents
-        for folder in _subfolders(parent)
-        for path in images_below(folder)
+        for path, label, mask in _labelled_files(_subfolders(parent))
     ]
+    if len({item.annotation is None for item in items}) > 1:
+        raise DataError(f"{root}: has masks/ in only some of its splits. Add the others.")
+    return items
 
 
-def _subfolders(folder: Path) -> Iterable[Path]:
+def _labelled_files(folders: list[Path]) -> list[tuple[Path, str, Path | None]]:
+    if pair := pair_folders(folders):
+        images, masks = ({f.relative_to(own): f for f in images_below(own)} for own in pair)
+        return [(image, LESION, mask) for image, mask in pair_files(images, masks)]
+    return [(path, folder.name, None) for folder in folders for path in images_below(folder)]
+
+
+def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__")))
 
 
@@ -170,6 +183,8 @@ def _from_table(table: Path) -> tuple[list[Item], bool]:
 
 def _item(row: Row) -> Item:
     entry, split, fold = manifest_entry(row), row.text("split"), row.number("fold")
+    if isinstance(entry.path, Remote):
+        raise row.error(f"{entry.path} is an address. Labelled data must be local: download it.")
     if split and split.lower() not in _SPLITS:
         raise row.error(f"split is {split!r}. Write train, valid or test.")
     if fold is not None and not fold.is_integer():

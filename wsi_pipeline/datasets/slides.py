@@ -19,7 +19,8 @@ _SMALLEST_LESION = 50.0  # µm², about one nucleus; less is a sliver left by an
 
 @dataclass(frozen=True)
 class LabelRule:
-    by: Literal["fraction", "centre"] = "fraction"
+    by: Literal["fraction", "centre", "touch"] = "fraction"
+    """A segmenter learns from any window that touches a lesion."""
     fraction: float = 0.5
 
     def labels(self, annotation: Annotation, boxes: Boxes, classes: tuple[str, ...]) -> Points:
@@ -31,9 +32,8 @@ class LabelRule:
         for name, share in shares.items():
             middles = (boxes[:, :2] + boxes[:, 2:]).T / 2
             by_centre = shapely.contains_xy(annotation.areas[name], *middles)
-            labels[by_centre if self.by == "centre" else share >= self.fraction] = classes.index(
-                name
-            )
+            rules = {"fraction": share >= self.fraction, "centre": by_centre, "touch": share > 0}
+            labels[rules[self.by]] = classes.index(name)
         return labels
 
 
@@ -76,7 +76,8 @@ def sample_windows(
     for name, area in annotation.areas.items():
         number, lesions = classes.index(name), []
         for lesion in shapely.get_parts(shapely.transform(area, lambda p: p / frame.scale)):
-            candidates = random.permutation(_lattice_on(lesion, size // _FINER))[: 2 * limit]
+            near = lesion.buffer(size / 2) if rule.by == "touch" else lesion
+            candidates = random.permutation(_lattice_on(near, size // _FINER))[: 2 * limit]
             positive = candidates[label(candidates) == number]
             # A lesion too small to fill its share of any window gets the window centred on it.
             centred = shapely.get_coordinates(shapely.point_on_surface(lesion)).astype(np.int64)

@@ -9,7 +9,8 @@ import shapely
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..geometry import Floats, Points
+from ..geometry import Floats, Frame, Points
+from ..predictions import Predictions
 
 MASK_MPP = 7.776  # level 5 of a 0.243 µm/px scan
 FALSE_POSITIVES = (0.25, 0.5, 1, 2, 4, 8)  # a slide
@@ -22,6 +23,13 @@ class Detections:
     points: Floats
     """N×2, in µm."""
     probabilities: Floats
+
+    @classmethod
+    def of(cls, predictions: Predictions, frame: Frame) -> Self:
+        """Of the second of two classes."""
+        mpp = frame.slide_mpp
+        radius = predictions.peak_spacing * mpp[0]
+        return cls.peaks(predictions.centres * mpp, predictions.probabilities[:, 1], radius)
 
     @classmethod
     def peaks(cls, points: Floats, probabilities: Floats, radius: float) -> Self:

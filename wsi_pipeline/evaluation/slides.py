@@ -9,17 +9,17 @@ import numpy as np
 import shapely
 
 from ..annotations import Annotation
-from ..cohort.folder import PREDICTIONS, SUMMARY, SlideFolder
+from ..cohort.folder import SlideFolder
 from ..datasets.items import Item
 from ..datasets.slides import UNLABELLED, LabelRule, annotation_of
 from ..errors import DataError
 from ..geometry import Frame, Points
+from ..heatmaps.products import Drawing, open_raster
 from ..models.card import Card
-from ..predictions import Predictions, Summary
+from ..predictions import Predictions
 from .froc import Detections, Hits, froc, judge
+from .masks import mean_report, overlap_scores
 from .metrics import Scored
-
-_SUPPRESSION = 1.5  # window sides: a peak silences its eight neighbours
 
 log = logging.getLogger(__name__)
 
@@ -31,29 +31,35 @@ class SlideResult:
     frame: Frame
     annotation: Annotation | None
     """None for a positive slide without outlines, which counts only at the level of slides."""
+    regions: shapely.Geometry | None
+    """What a segmenter found."""
 
     def hits(self, annotation: Annotation, card: Card) -> Hits:
-        boxes, mpp = self.predictions.boxes, self.frame.slide_mpp
-        radius = _SUPPRESSION * card.inputs.labelled * self.frame.mpp
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2 * mpp
-        peaks = Detections.peaks(centres, self.predictions.probabilities[:, 1], radius)
         tumour = annotation.areas.get(card.classes[1], shapely.Polygon())
-        return judge(peaks, shapely.transform(tumour, lambda points: points * mpp))
+        in_microns = shapely.transform(tumour, lambda points: points * self.frame.slide_mpp)
+        return judge(Detections.of(self.predictions, self.frame), in_microns)
+
+    def overlap(self, annotation: Annotation, card: Card) -> dict[str, float]:
+        assert self.regions is not None
+        true = annotation.areas.get(card.classes[1], shapely.Polygon())
+        return overlap_scores((self.regions & true).area, self.regions.area, true.area)
 
 
 def load_result(
     item: Item, label: int, folder: SlideFolder, card: Card, groups: Mapping[str, str]
 ) -> SlideResult:
-    record, results = folder.record(), folder.path / card.name
+    record, results = folder.record(), folder.results(card.name)
     assert record is not None
-    summary = Summary.read(results / SUMMARY)
+    summary = results.summary()
     if not summary.patches:
         raise DataError(f"{item.path}: shows no tissue, so it has no score. Leave it out.")
-    predictions = Predictions.read(results / PREDICTIONS, card.classes, summary.patches)
-    annotation = None
+    annotation = regions = None
     if item.annotation or not label:
         annotation = annotation_of(item, record.frame, label, card.classes, groups)
-    return SlideResult(label, predictions, record.frame, annotation)
+    if card.inputs.dense:
+        found = Drawing().regions(open_raster(results, summary), record.frame, card)
+        regions = shapely.union_all([region.outline for region in found])
+    return SlideResult(label, results.table(summary), record.frame, annotation, regions)
 
 
 def slide_report(
@@ -78,6 +84,16 @@ def slide_report(
             "%d positive slides have no outlines, and count only as slides",
             len(results) - len(outlined),
         )
+
+    if card.inputs.dense:
+        # Slides without lesions would be perfect or nothing, so they count in the FROC alone.
+        positive = [(r.overlap(a, card), group) for r, a, group in outlined if a.areas]
+        overlaps, families = zip(*positive, strict=True)
+        return {
+            "unit": "slide",
+            **mean_report(list(overlaps), np.array(families)),
+            **report,
+        }, scored
 
     labels = [LabelRule().labels(a, r.predictions.boxes, card.classes) for r, a, _ in outlined]
     owners = np.repeat([group for *_, group in outlined], [len(own) for own in labels])

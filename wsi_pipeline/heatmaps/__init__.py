@@ -1,1 +1,1 @@
-"""From window probabilities to one raster, and from that to pictures."""
+"""From a model's probabilities to one raster, and from that to pictures, regions and figures."""

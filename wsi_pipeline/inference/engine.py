@@ -1,35 +1,38 @@
 """The loop that keeps the executors fed: blocks in, batches through, results out to sinks."""
 
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import ModelError
-from ..geometry import Box, Floats
+from ..geometry import Box, Pixels
 from ..parallel import map_ahead
-from ..progress import Advance
-from .executors import Executor, Pending
-from .readers import Readers
+from ..progress import Advance, Progress
+from ..readers import Readers
+from .executors import Executor, Outputs, Pending
 from .sources import Plan, Source, read_blocks
 
-Sink = Callable[[list[int], Floats], None]
+Sink = Callable[[list[int], Outputs], None]
 """Takes the numbers of some windows in the plan, and the executor's outputs for them."""
 
-_BLOCK = 3072  # working pixels along a side
+# Working pixels along a block's side. Borders are read twice, which only a GPU notices.
+_BLOCK = {"cpu": 2048, "cuda": 4096}
 
 
 @dataclass
 class Batcher:
-    """Gathers windows into full batches, keeps a few in flight, and hands results to the sink."""
+    """Gathers windows into full batches, keeps a few in flight, and hands results to the sinks."""
 
     executor: Executor
-    sink: Sink
+    sinks: Sequence[Sink]
     advance: Advance
     _waiting: list[tuple[int, Tensor]] = field(default_factory=list)
     _running: deque[tuple[list[int], Pending]] = field(default_factory=deque)
@@ -54,9 +57,10 @@ class Batcher:
         while len(self._running) > keep:
             numbers, pending = self._running.popleft()
             outputs = pending()
-            if not np.isfinite(outputs).all():
+            if not all(np.isfinite(output).all() for output in outputs):
                 raise ModelError("The network's output is not finite. Its weights are unusable.")
-            self.sink(numbers, outputs)
+            for sink in self.sinks:
+                sink(numbers, outputs)
             self.advance(len(numbers))
 
 
@@ -65,74 +69,92 @@ class Job:
     """One model on one slide."""
 
     plan: Plan
-    batcher: Batcher
-
-    def take(self, block: Tensor, box: Box, numbers: list[int]) -> None:
-        for number, window in zip(numbers, self.plan.windows[numbers].tolist(), strict=True):
-            self.batcher.add(number, block[Box(*window).inside(box)])
+    executor: Executor
+    sinks: Sequence[Sink]
 
 
-Share = dict[Source, list[tuple[Job, list[int]]]]
-"""Who needs which windows of one block, by the source that they read."""
+@dataclass(frozen=True)
+class Times:
+    """In seconds, of the slide's turn on the device."""
+
+    waiting_for_pixels: float
+    computing: float
 
 
-def run_jobs(jobs: Sequence[Job], readers: Readers) -> float:
-    """Run jobs on one slide and one device; return the seconds spent waiting for pixels."""
-    device = jobs[0].batcher.executor.device
-    upload = _Uploader(device) if device.type == "cuda" else None
-
-    def read(share: Share) -> list[tuple[Tensor, Box]]:
-        requests = {
-            source: np.vstack([job.plan.windows[numbers] for job, numbers in needs])
-            for source, needs in share.items()
-        }
-        blocks = readers.call(jobs[0].plan.source.path, read_blocks, requests)
-        tensors = (torch.from_numpy(block) for block in blocks)
-        return [
-            (tensor.pin_memory() if upload else tensor, Box.enclosing(windows))
-            for tensor, windows in zip(tensors, requests.values(), strict=True)
-        ]
-
-    shares, waited = _share_blocks(jobs), 0.0
-    with closing(map_ahead(read, shares, readers.count)) as arriving:
-        for share in shares:
-            start = time.perf_counter()
-            blocks = next(arriving)
-            waited += time.perf_counter() - start
-            for (block, box), needs in zip(blocks, share.values(), strict=True):
-                on_device = upload(block) if upload else block
-                for job, numbers in needs:
-                    job.take(on_device, box, numbers)
-    for job in jobs:
-        job.batcher.finish()
-    return waited
+Share = dict[Source, list[tuple[int, list[int]]]]
+"""Which job needs which windows of one block, by the source that it reads."""
 
 
-def _share_blocks(jobs: Sequence[Job]) -> list[Share]:
+class Engine:
+    """Slides take turns on one device. The next in line has its first blocks read meanwhile."""
+
+    def __init__(self, device: torch.device, readers: Readers, progress: Progress) -> None:
+        self._device, self._readers, self._progress = device, readers, progress
+        self._turn, self._in_line = threading.Lock(), threading.Semaphore(2)
+        if device.type == "cuda":
+            self._uploads = torch.cuda.Stream(device)
+
+    def run(self, name: str, jobs: Sequence[Job]) -> Times:
+        def read(share: Share) -> list[tuple[Tensor, Box]]:
+            requests = [
+                (source, np.vstack([jobs[job].plan.windows[numbers] for job, numbers in needs]))
+                for source, needs in share.items()
+            ]
+            boxes = [Box.enclosing(windows) for _, windows in requests]
+            shapes = [(box.height, box.width, 3) for box in boxes]
+            subject = requests[0][0].path
+            blocks = self._readers.read(subject, read_blocks, requests, shapes, self._take)
+            return list(zip(blocks, boxes, strict=True))
+
+        shares, count = _share_blocks(jobs, _BLOCK[self._device.type]), len(self._readers)
+        total = sum(len(job.plan.centres) for job in jobs)
+        with ExitStack() as stack:
+            stack.enter_context(self._in_line)
+            arriving = stack.enter_context(closing(map_ahead(read, shares, count, count + 3)))
+            queued = time.perf_counter()
+            first = list(islice(arriving, 1))
+            early = 0 if self._turn.locked() else time.perf_counter() - queued
+            stack.enter_context(self._turn)
+            advance = stack.enter_context(self._progress(name, total, "patches"))
+            batchers = [Batcher(job.executor, job.sinks, advance) for job in jobs]
+            start, busy = time.perf_counter(), 0.0
+            for share, blocks in zip(shares, chain(first, arriving), strict=True):
+                arrived = time.perf_counter()
+                for (block, box), needs in zip(blocks, share.values(), strict=True):
+                    for job, numbers in needs:
+                        _cut(block, box, jobs[job].plan, numbers, batchers[job])
+                busy += time.perf_counter() - arrived
+            waited = time.perf_counter() - start - busy
+            for batcher in batchers:
+                batcher.finish()
+            return Times(early + waited, time.perf_counter() - start - waited)
+
+    def _take(self, shared: Pixels) -> Tensor:
+        """A block, out of its reader's memory. It goes up on a stream of its own."""
+        if self._device.type == "cpu":
+            return torch.from_numpy(shared.copy())
+        with torch.cuda.stream(self._uploads):
+            pinned = torch.empty(shared.shape, dtype=torch.uint8, pin_memory=True)
+            np.copyto(pinned.numpy(), shared)  # torch would take every core for it
+            block = pinned.to(self._device)
+        block.record_stream(torch.cuda.default_stream(self._device))
+        return block
+
+
+def _cut(block: Tensor, box: Box, plan: Plan, numbers: list[int], batcher: Batcher) -> None:
+    for number, window in zip(numbers, plan.windows[numbers].tolist(), strict=True):
+        batcher.add(number, block[Box(*window).inside(box)])
+
+
+def _share_blocks(jobs: Sequence[Job], side: int) -> list[Share]:
     """Group every job's windows by the square of the slide that their centres lie in."""
     finest = min(job.plan.frame.mpp for job in jobs)
     blocks: dict[tuple[int, int], Share] = defaultdict(lambda: defaultdict(list))
-    for job in jobs:
+    for index, job in enumerate(jobs):
         members = defaultdict(list)
-        places = job.plan.centres * (job.plan.frame.mpp / finest) // _BLOCK
+        places = job.plan.centres * (job.plan.frame.mpp / finest) // side
         for number, (column, row) in enumerate(places.astype(int).tolist()):
             members[row, column].append(number)
         for place, numbers in members.items():
-            blocks[place][job.plan.source].append((job, numbers))
+            blocks[place][job.plan.source].append((index, numbers))
     return [blocks[place] for place in sorted(blocks)]
-
-
-class _Uploader:
-    """Copies pinned blocks on a stream of its own, while the GPU computes."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._stream = torch.cuda.Stream(device)
-
-    def __call__(self, pinned: Tensor) -> Tensor:
-        with torch.cuda.stream(self._stream):
-            block = pinned.to(self._device, non_blocking=True)
-        compute = torch.cuda.current_stream(self._device)
-        compute.wait_stream(self._stream)
-        block.record_stream(compute)
-        return block

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,10 +16,23 @@ from ..errors import ModelError, UsageError
 from ..geometry import Floats
 from ..models.card import Inputs
 from ..models.checkpoint import Checkpoint
+from ..models.network import Network
 from ..models.preprocess import preprocess
 
-Pending = Callable[[], Floats]
-"""Waits for a batch and returns its N×classes probabilities."""
+
+class Outputs(NamedTuple):
+    """As `Network.score` gives them."""
+
+    probabilities: Floats
+    embeddings: Floats
+
+
+Pending = Callable[[], Outputs]
+"""Waits for a batch."""
+_Score = Callable[[list[Tensor]], Sequence[Tensor]]
+
+_GPU_BATCH_PIXELS = 256 * 3 * 224**2
+_CPU_BATCH_PIXELS = 2**16
 
 log = logging.getLogger(__name__)
 
@@ -36,63 +51,65 @@ class Executor(ABC):
         """Start on S×S×3 uint8 windows that are on `device`, without waiting for the result."""
 
     @abstractmethod
-    def _logits(self, views: list[Tensor]) -> Tensor: ...
-
-    @abstractmethod
     def close(self) -> None: ...
 
-    def _probabilities(self, windows: Sequence[Tensor]) -> Tensor:
+    def _outputs(self, score: _Score, windows: Sequence[Tensor]) -> Sequence[Tensor]:
         views = preprocess(torch.stack(list(windows)), self.inputs)
         if not self.tta:
-            return self._logits(views).float().softmax(1)
-        symmetries = (
-            [(view.flip(3) if flip else view).rot90(turns, (2, 3)) for view in views]
-            for flip in (False, True)
-            for turns in range(4)
-        )
-        return torch.stack([self._logits(s).float().softmax(1) for s in symmetries]).mean(0)
+            return score(views)
+        each = [self._turned(score, views, flip, turns) for flip in (0, 1) for turns in range(4)]
+        return [torch.stack(outputs).mean(0) for outputs in zip(*each, strict=True)]
+
+    def _turned(self, score: _Score, views: list[Tensor], flip: int, turns: int) -> list[Tensor]:
+        mirror = [-1] * flip
+        probabilities, embeddings = score([v.flip(mirror).rot90(turns, (2, 3)) for v in views])
+        if self.inputs.dense:
+            probabilities = probabilities.rot90(-turns, (1, 2)).flip(mirror)
+        return [probabilities, embeddings]
 
 
 class TorchExecutor(Executor):
     """Half precision and channels-last. Nothing here waits for the GPU but a `Pending`."""
 
-    depth = 4
+    depth = 3
 
     def __init__(
-        self,
-        network: torch.nn.Module,
-        inputs: Inputs,
-        device: torch.device,
-        batch_size: int,
-        tta: bool,
+        self, network: Network, inputs: Inputs, device: torch.device, batch_size: int, tta: bool
     ) -> None:
+        from .folding import folded  # timm is slow to import
+
         super().__init__(inputs, tta)
         self.device, self.batch_size = device, batch_size
-        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._half = device.type != "cpu"
+        quick = folded(network, torch.float16 if self._half else torch.float32)
+        self._exact = network
+        self._quick = quick.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def submit(self, windows: Sequence[Tensor]) -> Pending:
-        on_gpu = self.device.type == "cuda"
-        result = self._within_memory(windows, half=on_gpu).to("cpu", non_blocking=True)
-        copied = torch.cuda.current_stream(self.device).record_event() if on_gpu else None
+        with torch.autocast(self.device.type, torch.float16, enabled=self._half):
+            outputs = self._within_memory(self._quick, windows)
+        results = [output.to("cpu", non_blocking=True) for output in outputs]
+        copied = torch.cuda.current_stream(self.device).record_event() if self._half else None
 
-        def wait() -> Floats:
+        def wait() -> Outputs:
             if copied:
                 copied.synchronize()
-            overflowed = not result.isfinite().all()
-            return (
-                self._within_memory(windows, half=False).cpu() if overflowed else result
-            ).numpy()
+            arrays = [result.numpy() for result in results]
+            if not all(np.isfinite(array).all() for array in arrays):  # half precision overflowed
+                again = self._within_memory(self._exact.to(self.device), windows)
+                arrays = [output.cpu().numpy() for output in again]
+            return Outputs(*arrays)
 
         return wait
 
     @torch.inference_mode()
-    def _within_memory(self, windows: Sequence[Tensor], half: bool) -> Tensor:
+    def _within_memory(self, network: Network, windows: Sequence[Tensor]) -> list[Tensor]:
         while True:
             size = self.batch_size
             try:
-                with torch.autocast(self.device.type, torch.float16, enabled=half):
-                    starts = range(0, len(windows), size)
-                    return torch.cat([self._probabilities(windows[s : s + size]) for s in starts])
+                starts = range(0, len(windows), size)
+                parts = [self._outputs(network.score, windows[s : s + size]) for s in starts]
+                return [torch.cat(outputs) for outputs in zip(*parts, strict=True)]
             except torch.OutOfMemoryError as error:
                 if size == 1:
                     raise ModelError(
@@ -102,12 +119,8 @@ class TorchExecutor(Executor):
             self.batch_size = max(min(size, len(windows)) // 2, 1)
             log.warning("%s is out of memory; the batch is now %d", self.device, self.batch_size)
 
-    def _logits(self, views: list[Tensor]) -> Tensor:
-        logits: Tensor = self._network(views)
-        return logits
-
     def close(self) -> None:
-        del self._network
+        del self._quick, self._exact
 
 
 class OnnxExecutor(Executor):
@@ -128,11 +141,14 @@ class OnnxExecutor(Executor):
         self._pool = ThreadPoolExecutor(workers, initializer=partial(torch.set_num_threads, 1))
 
     def submit(self, windows: Sequence[Tensor]) -> Pending:
-        return self._pool.submit(lambda: self._probabilities(windows).numpy()).result
+        def run() -> Outputs:
+            return Outputs(*(output.numpy() for output in self._outputs(self._score, windows)))
 
-    def _logits(self, views: Sequence[Tensor]) -> Tensor:
+        return self._pool.submit(run).result
+
+    def _score(self, views: list[Tensor]) -> list[Tensor]:
         feed = {n: view.contiguous().numpy() for n, view in zip(self._names, views, strict=True)}
-        return torch.from_numpy(self._session.run(None, feed)[0])
+        return [torch.from_numpy(output) for output in self._session.run(None, feed)]
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -150,6 +166,10 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def device_name(device: torch.device) -> str:
+    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "cpu"
+
+
 def make_executor(
     checkpoint: Checkpoint,
     inputs: Inputs,
@@ -162,6 +182,7 @@ def make_executor(
         raise UsageError(f"--batch-size must be at least 1, not {batch_size}.")
     pixels = len(inputs.sizes) * inputs.input_size**2
     if device.type == "cpu":
-        return OnnxExecutor(checkpoint, inputs, batch_size or max(2**16 // pixels, 1), tta, workers)
-    default = min(max(3 * 224**2 * 128 // pixels, 1), 1024)
+        default = max(_CPU_BATCH_PIXELS // pixels, 1)
+        return OnnxExecutor(checkpoint, inputs, batch_size or default, tta, workers)
+    default = min(max(_GPU_BATCH_PIXELS // pixels, 1), 1024)
     return TorchExecutor(checkpoint.load(), inputs, device, batch_size or default, tta)

@@ -11,10 +11,12 @@ from typing import Any
 
 import torch
 from platformdirs import user_cache_path
+from torch import Tensor
 
 from .. import models
 from ..files import atomic
 from ..models.checkpoint import Checkpoint
+from ..models.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,15 @@ def _cached_export(checkpoint: Checkpoint) -> Path | bytes:
     return graph
 
 
+class _Scoring(torch.nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, views: list[Tensor]) -> tuple[Tensor, Tensor]:
+        return self.network.score(views)
+
+
 def _export(checkpoint: Checkpoint) -> bytes:
     inputs = checkpoint.card.inputs
     views = [torch.zeros(2, 3, inputs.input_size, inputs.input_size) for _ in inputs.sizes]
@@ -55,7 +66,7 @@ def _export(checkpoint: Checkpoint) -> bytes:
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
         torch.onnx.export(
-            checkpoint.load(),
+            _Scoring(checkpoint.load()).eval(),
             (views,),
             graph,
             input_names=names,

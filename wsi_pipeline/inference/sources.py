@@ -1,20 +1,22 @@
 """Where a model's pixels come from: a matching store, or else the slide. Runs in the readers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from ..cohort.folder import SlideFolder
 from ..cohort.inputs import Entry
 from ..errors import SlideError
-from ..geometry import Boxes, Frame, Pixels, Points, windows_around
+from ..geometry import Box, Boxes, Frame, Pixels, Points, windows_around
 from ..models.card import Inputs
 from ..patches.grid import Grid
-from ..patches.survey import survey_slide
+from ..patches.survey import Survey, survey_slide
 from ..patches.windows import SlideImage, TissueImage
 from ..pictures import tissue_picture
+from ..remote import Location
 from ..slides import open_slide
-from ..stain import Reinhard
+from ..stain import Reinhard, Stain
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class StoreSource:
 
 @dataclass(frozen=True)
 class SlideSource:
-    path: Path
+    path: Location
     input_mpp: float | None
     mpp: float
     transform: Reinhard | None
@@ -45,53 +47,60 @@ class Plan:
 
 
 def plan_windows(
-    entry: Entry, folder: SlideFolder, inputs: Inputs, grid: Grid, workers: int
-) -> Plan:
-    mpp = inputs.mpp
-    assert mpp is not None
-    if folder.store.exists() and (plan := _plan_on_store(entry, folder.store, inputs, grid, mpp)):
-        return plan
-    if folder.store.exists() and not entry.path.exists():
-        raise SlideError(
-            f"{entry.path}: is gone, and {folder.store} has other settings than this model needs or"
-            " lacks some of its windows. Name the slide at its new place."
-        )
-    with open_slide(entry.path, entry.input_mpp) as slide:
-        survey = survey_slide(slide, mpp, inputs.stain, workers, entry.mask)
-    centres = grid.centres(survey.frame, survey.mask, inputs.labelled)
-    folder.remember(entry, survey, grid.min_tissue)
-    if not folder.store.exists():
-        tissue_picture(entry.id, survey, centres, inputs.labelled).save(folder.tissue_picture)
-    source = SlideSource(entry.path, entry.input_mpp, mpp, survey.transform)
-    return Plan(source, survey.frame, centres, windows_around(centres, inputs.reach))
+    entry: Entry, folder: SlideFolder, needs: Sequence[tuple[Inputs, Grid]], workers: int
+) -> list[Plan]:
+    """A plan for each model. Those that want the same pixels share one survey."""
+
+    @cache
+    def survey_at(mpp: float, stain: Stain) -> Survey:
+        with open_slide(entry.path, entry.input_mpp) as slide:
+            return survey_slide(slide, mpp, stain, workers, entry.mask)
+
+    def on_slide(inputs: Inputs, grid: Grid) -> Plan:
+        assert inputs.mpp is not None
+        if folder.store.exists() and not entry.path.exists():
+            raise SlideError(
+                f"{entry.path}: is gone, and {folder.store} has other settings than this model"
+                " needs or lacks some of its windows. Name the slide at its new place."
+            )
+        survey = survey_at(inputs.mpp, inputs.stain)
+        centres = grid.centres(survey.frame, survey.mask, inputs.labelled)
+        folder.remember(entry, survey, grid.min_tissue)
+        if not folder.store.exists():
+            tissue_picture(entry.id, survey, centres, inputs.labelled).save(folder.tissue_picture)
+        source = SlideSource(entry.path, entry.input_mpp, inputs.mpp, survey.transform)
+        return Plan(source, survey.frame, centres, windows_around(centres, inputs.reach))
+
+    return [_on_store(entry, folder, *need) or on_slide(*need) for need in needs]
 
 
-def _plan_on_store(entry: Entry, path: Path, inputs: Inputs, grid: Grid, mpp: float) -> Plan | None:
+def _on_store(entry: Entry, folder: SlideFolder, inputs: Inputs, grid: Grid) -> Plan | None:
+    if not (folder.store.exists() and folder.fresh_record(entry)):
+        return None
     from ..patches.store import PatchStore  # tensorstore is slow to import
 
-    store = PatchStore(path)
+    store = PatchStore(folder.store)
     settings, frame = store.settings, store.frame
-    same_pixels = (frame.mpp, settings.stain) == (mpp, inputs.stain)
+    same_pixels = (frame.mpp, settings.stain) == (inputs.mpp, inputs.stain)
     if not (same_pixels and entry.matches(settings.source, frame)):
         return None
     centres = grid.centres(frame, store.mask, inputs.labelled)
     if not store.covers(centres, inputs.reach):
         return None
-    return Plan(StoreSource(path), frame, centres, windows_around(centres, inputs.reach))
+    return Plan(StoreSource(folder.store), frame, centres, windows_around(centres, inputs.reach))
 
 
-def read_blocks(requests: dict[Source, Boxes]) -> list[Pixels]:
-    """For each source, the block that holds its windows. Those on one slide share its tiles."""
-    return [_open(source).read_block(windows) for source, windows in requests.items()]
+def read_blocks(requests: Sequence[tuple[Source, Boxes]], blocks: list[Pixels]) -> None:
+    """Fill each block with the windows that it encloses. Sources on one slide share its tiles."""
+    for (source, windows), block in zip(requests, blocks, strict=True):
+        _open(source).fill_block(windows, block)
 
 
-def forget_sources() -> None:
-    """For a process that lives on, since the files may change."""
-    _open.cache_clear()
-    _open_slide.cache_clear()
+def read_windows(source: Source, windows: Boxes) -> list[Pixels]:
+    return [_open(source).read(Box(*window)) for window in windows.tolist()]
 
 
-@lru_cache(4)
+@lru_cache(3)
 def _open(source: Source) -> TissueImage:
     if isinstance(source, SlideSource):
         return SlideImage(_open_slide(source.path, source.input_mpp), source.mpp, source.transform)
@@ -100,4 +109,4 @@ def _open(source: Source) -> TissueImage:
     return PatchStore(source.path)
 
 
-_open_slide = lru_cache(1)(open_slide)
+_open_slide = lru_cache(2)(open_slide)

@@ -16,6 +16,11 @@ class BaselineOptions(Options):
     """Keep only this many of a vision transformer's first blocks."""
 
 
+class _NoClasses(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features[:, :0]
+
+
 class Baseline(Network):
     options_type = BaselineOptions
     recipe: ClassVar[dict[str, Any]] = {
@@ -35,7 +40,8 @@ class Baseline(Network):
         self.backbone = blueprint.backbone(options.backbone, blueprint.inputs.input_size)
         if options.blocks:
             self.backbone.blocks = self.backbone.blocks[: options.blocks]
-        self.head = nn.Linear(self.backbone.head_hidden_size, blueprint.classes)
+        width = self.backbone.head_hidden_size
+        self.head = nn.Linear(width, blueprint.classes) if blueprint.classes else _NoClasses()
 
     def embed(self, views: Sequence[Tensor]) -> Tensor:
         features: Tensor = self.backbone(self.standardise(views[0]))

@@ -32,6 +32,8 @@ class Inputs(BaseModel):
     """Those images' own µm/px."""
     input_size: PositiveInt
     """Each window is resized to this many pixels."""
+    dense: bool = False
+    """Whether every pixel is labelled. Without a scale, a whole frame is then one window."""
     stain: Stain = Stain()
     mean: Colour
     std: Colour
@@ -52,6 +54,15 @@ class Inputs(BaseModel):
         return self.model_copy(update={"mpp": self.mpp or mpp})
 
     @property
+    def whole_frames(self) -> bool:
+        return self.dense and not self.mpp
+
+    @property
+    def map_step(self) -> int:
+        """Working pixels in a cell of a segmenter's map, which is as fine as its output."""
+        return max(round(4 * self.reach / self.input_size), 1)
+
+    @property
     def reach(self) -> int:
         """Side of the largest window."""
         return max(self.sizes)
@@ -68,7 +79,8 @@ class Card(BaseModel):
     options: dict[str, Any] = {}
     task: str
     organ: str
-    classes: tuple[str, ...] = Field(min_length=2)
+    classes: tuple[str, ...]
+    """Empty for a backbone that gives only embeddings."""
     inputs: Inputs
     backbones: dict[str, str] = {}
     """SHA-256, by timm name, of each hub file that tensors are borrowed from."""
@@ -82,6 +94,21 @@ class Card(BaseModel):
                 f"--class: {self.name} has {', '.join(self.classes)}, and no {name!r}."
             )
         return names.index(same_name(name))
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For people to read."""
+        inputs = self.inputs
+        scale = f"{inputs.mpp:g} µm/px" if inputs.mpp else "an unknown scale"
+        return {
+            "network": self.architecture + " (compact preset)" * self.compact,
+            "classes": ", ".join(self.classes),
+            "windows": f"{'/'.join(map(str, inputs.sizes))} px at {scale}, stride {inputs.stride}",
+            "stain": inputs.stain.method,
+            "trained on": self.training_data,
+            "scores": ", ".join(f"{name} {score:.3f}" for name, score in self.scores.items()),
+            "needs": ", ".join(f"timm/{name}" for name in self.backbones) or "nothing else",
+        }
 
     @property
     def purpose(self) -> str:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from ..errors import ModelError, UsageError
-from ..files import atomic
+from ..files import atomic, require_known_format
 from . import hub
 from .card import FORMAT_VERSION, Card
 from .registry import build_network
@@ -48,6 +48,11 @@ class Checkpoint:
             return cls.open(BUNDLED[model.lower()])
         if isinstance(model, str) and model.startswith("hf:"):
             path = hub.download(model.removeprefix("hf:"))
+        elif isinstance(model, str) and model.lower() == "cpmjanet" and not Path(model).exists():
+            raise UsageError(
+                "cpmjanet: comes without weights, because the public polyp sets forbid commercial"
+                " use. Run `wsi train DATA --model cpmjanet -o RUN`, then give --model RUN."
+            )
         else:
             path = Path(model) / RUN_BEST if Path(model).is_dir() else Path(model)
         if not path.is_file():
@@ -70,8 +75,7 @@ class Checkpoint:
             with safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
             fields = json.loads(metadata["card"])
-            if fields["format_version"] > FORMAT_VERSION:
-                raise ModelError(f"{path}: was written by a newer wsi-pipeline. Upgrade this one.")
+            require_known_format(path, fields, FORMAT_VERSION, ModelError)
             return cls(
                 path,
                 Card(**fields),
@@ -116,6 +120,13 @@ class Checkpoint:
                     " Delete it, so that it is downloaded again."
                 )
         return files
+
+
+def model_name(model: str | Path) -> str:
+    """The name under which a model's results are kept, from the model or from that name."""
+    given = str(model).removeprefix("timm:")
+    holds_weights = Path(given).is_file() or Path(given, RUN_BEST).is_file()
+    return Checkpoint.find(model).card.name if holds_weights or given.startswith("hf:") else given
 
 
 def save_checkpoint(

@@ -20,8 +20,8 @@ def download(repository: str) -> Path:
     except Exception as error:  # the hub's client raises its own, its HTTP library's and OSError
         raise ModelError(
             f"{repository}: is not in the local cache, and its download from huggingface.co failed"
-            f" ({type(error).__name__}). If this machine is offline, run `wsi models --download` on"
-            " a connected one and share its cache through HF_HOME."
+            f" ({type(error).__name__}). If this machine is offline, run the command, or `wsi"
+            " models --download`, on a connected one and share its cache through HF_HOME."
         ) from error
 
 
@@ -49,6 +49,8 @@ def blank_backbone(name: str, input_size: int | None = None, **keywords: Any) ->
     return timm.create_model(name, num_classes=0, **keywords)
 
 
-def pretrained_backbone(name: str, input_size: int | None = None) -> Any:
+def pretrained_backbone(name: str, input_size: int | None = None, **keywords: Any) -> Any:
     source = {"file": str(backbone_file(full_name(name))), "custom_load": False}
-    return blank_backbone(name, input_size, pretrained=True, pretrained_cfg_overlay=source)
+    return blank_backbone(
+        name, input_size, pretrained=True, pretrained_cfg_overlay=source, **keywords
+    )

@@ -32,16 +32,18 @@ class Blueprint:
 
 
 class Network(nn.Module):
-    """A classifier of the views that `preprocess` makes."""
+    """A classifier, or a segmenter, of the views that `preprocess` makes."""
 
     scales: ClassVar[int] = 1
+    dense: ClassVar[bool] = False
+    """Whether it labels every pixel. It then learns from N×H×W masks and not from class numbers."""
     options_type: ClassVar[type[Options]]
     recipe: ClassVar[dict[str, Any]]
     """The paper's way of training, as keys of a recipe file."""
     compact: ClassVar[dict[str, Any]]
     """Changes to the recipe that make the network small enough for a CPU."""
 
-    head: nn.Linear
+    head: nn.Module
     mean: Tensor
     std: Tensor
 
@@ -63,6 +65,15 @@ class Network(nn.Module):
     def forward(self, views: Sequence[Tensor]) -> Tensor:
         logits: Tensor = self.head(self.embed(views))
         return logits
+
+    def score(self, views: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Probabilities and N×D features.
+
+        A classifier's probabilities are N×classes. A segmenter's are N×H×W, of its second class,
+        at a quarter of the input's side.
+        """
+        features = self.embed(views)
+        return self.head(features).float().softmax(1), features.float()
 
     def loss(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
         return functional.cross_entropy(self(views), labels)

@@ -14,6 +14,7 @@ ARCHITECTURES = {
     "madensenet": "madensenet:MADenseNet",
     "fgdnn": "fgdnn:FGDNN",
     "amfnet": "amfnet:AMFNet",
+    "cpmjanet": "cpmjanet:CPMJANet",
     "timm": "baseline:Baseline",
 }
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..arrays import read_small
 from ..errors import StoreError, UsageError
 from ..geometry import Box, Mask, Pixels, Points, windows_around
 from ..tissue import TissueMask
-from . import layout
+from .chunks import ChunkedImage
+from .settings import IMAGE, Settings
 from .windows import TissueImage, touched_cells
 
 if TYPE_CHECKING:
@@ -29,11 +31,10 @@ class PatchStore(TissueImage):
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.settings = layout.Settings.read(self.path)
+        self.settings = Settings.read(self.path)
         self.frame = self.settings.frame
         self.sizes = self.settings.grid.sizes
-        with self._reading():
-            self._image = layout.open_array(self.path / layout.IMAGE).transpose([1, 2, 0])
+        self._image = ChunkedImage(self.path / IMAGE, self.settings.codec)
         self.working_centres: Points = self._small("working_centres")
 
     @cached_property
@@ -95,10 +96,7 @@ class PatchStore(TissueImage):
 
     def fill(self, parts: Sequence[Box], target: Pixels, target_box: Box) -> None:
         with self._reading():
-            bounds = self.frame.bounds
-            reads = [self._image[part.inside(bounds)].read() for part in parts]
-            for part, read in zip(parts, reads, strict=True):
-                target[part.inside(target_box)] = read.result()
+            self._image.read(parts, target, target_box)
 
     @cached_property
     def _coverage(self) -> Mask:
@@ -106,7 +104,7 @@ class PatchStore(TissueImage):
 
     def _small(self, name: str) -> np.ndarray:
         with self._reading():
-            return np.asarray(layout.open_array(self.path / name).read().result())
+            return read_small(self.path / name)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -115,5 +113,5 @@ class PatchStore(TissueImage):
         except ValueError as error:  # tensorstore's only kind
             raise StoreError(
                 f"{self.path}: the pixels asked for are damaged or were never stored."
-                " Run `wsi tile` again."
+                " Run `wsi tile --force` again."
             ) from error

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import SlideError
-from ..files import fingerprint
+from ..files import Fingerprints
 from ..geometry import Box, Frame, Mask, Pixels, Points
 from ..parallel import map_ahead
 from ..slides import Slide
@@ -24,7 +24,7 @@ _OVERVIEW_SIDE = 1600  # px at most, unless that would be coarser than:
 _OVERVIEW_COARSEST = 16.0  # µm/px, at which the smallest fragments still show, or more than:
 _OVERVIEW_PIXELS = 6e6
 _MASK_FINEST = 4.0  # µm/px; a small slide's overview is finer, and shows the sensor's noise
-_STAIN_SAMPLES = 96  # cells
+_STAIN_SAMPLES, _SPECIMEN = 96, 3  # cells
 _MUCH_INK = 0.25  # of the tissue's area
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,9 @@ class Survey:
     artefacts: Mask
     """Like the mask's pixels."""
     transform: Reinhard | None
-    source: str
-    """Fingerprints of the slide and of the user's own mask."""
-
-
-def source_fingerprint(slide: Path, own_mask: Path | None) -> str:
-    return "+".join(fingerprint(path) for path in (slide, own_mask) if path)
+    specimen: Pixels
+    """A few cells of tissue side by side, in the slide's own colours."""
+    source: Fingerprints
 
 
 def survey_slide(
@@ -77,15 +74,14 @@ def survey_slide(
                 ink * mask_mpp**2 / 1e6,
             )
 
-    transform = None
+    transform, specimen = None, np.empty((0, 0, 3), np.uint8)
     if stain.method != "none" and tissue.any():
         stained = clear_of(artefacts, tissue, mask_mpp)
-        sample = _sample_tissue(Resampled(slide, frame), TissueMask(stained, mask_mpp), workers)
+        image = Resampled(slide, frame)
+        sample, specimen = _sample_tissue(image, TissueMask(stained, mask_mpp), workers)
         transform = stain.fit(sample, glass) if sample.size else None
-    source = source_fingerprint(slide.path, own_mask)
-    return Survey(
-        frame, overview, coarse.mpp, TissueMask(tissue, mask_mpp), artefacts, transform, source
-    )
+    mask, source = TissueMask(tissue, mask_mpp), Fingerprints.of(slide.path, own_mask)
+    return Survey(frame, overview, coarse.mpp, mask, artefacts, transform, specimen, source)
 
 
 def _overview_mpp(frame: Frame) -> float:
@@ -105,8 +101,8 @@ def _read_overview(slide: Slide, frame: Frame, workers: int) -> Pixels:
     return overview
 
 
-def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> Pixels:
-    """1×N tissue pixels at the working resolution: an overview would understate the deviation."""
+def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> tuple[Pixels, Pixels]:
+    """1×N tissue pixels, and a specimen. An overview would understate the stain's deviation."""
     frame, bounds = image.frame, image.frame.bounds
     centres = Grid((CELL,), CELL, min_tissue=0).centres(frame, mask)
     chosen = centres[np.sort(np.random.default_rng(0).permutation(len(centres))[:_STAIN_SAMPLES])]
@@ -121,6 +117,9 @@ def _sample_tissue(image: Resampled, mask: TissueMask, workers: int) -> Pixels:
         thinned = image.cell(cell)[within.inside(cell)][::3, ::3]
         return np.asarray(thinned[mask.pixels[np.ix_(rows, columns)]])
 
-    return np.concatenate([np.empty((0, 3), np.uint8), *map_ahead(tissue_around, chosen, workers)])[
-        None
-    ]
+    samples = list(map_ahead(tissue_around, chosen, workers))
+    fullest = chosen[np.argsort([-len(sample) for sample in samples], kind="stable")]
+    shown = fullest[: len(fullest) // 2 + 1 : len(fullest) // (2 * _SPECIMEN) + 1][:_SPECIMEN]
+    cells = [image.cell(Box.around(centre, CELL)) for centre in shown]
+    pixels = np.concatenate([np.empty((0, 3), np.uint8), *samples])[None]
+    return pixels, np.hstack([np.empty((CELL, 0, 3), np.uint8), *cells])

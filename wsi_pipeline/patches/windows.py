@@ -25,15 +25,15 @@ class TissueImage(ABC):
         self.fill([within] if within.area else [], pixels, box)
         return pixels
 
-    def read_block(self, windows: Boxes) -> Pixels:
-        """`Box.enclosing(windows)`, with only the cells that they touch filled in."""
+    def fill_block(self, windows: Boxes, pixels: Pixels) -> None:
+        """`pixels` is `Box.enclosing(windows)`. Only the cells that they touch are filled in."""
         box = Box.enclosing(windows)
-        pixels, within = white(box), box.overlap(self.frame.bounds)
+        if (within := box.overlap(self.frame.bounds)) != box:
+            pixels.fill(255)
         left, top = within.left // CELL * CELL, within.top // CELL * CELL
         local = Box(0, 0, within.right - left, within.bottom - top)
         parts = runs(touched_cells(windows - (left, top, left, top), local), left, top)
         self.fill([part.overlap(within) for part in parts], pixels, box)
-        return pixels
 
 
 class SlideImage(TissueImage):
@@ -44,14 +44,14 @@ class SlideImage(TissueImage):
         self._resampled = Resampled(slide, self.frame)
         self._transform = transform
 
+    def cell(self, box: Box) -> Pixels:
+        pixels = self._resampled.cell(box)
+        return self._transform.look_up(pixels) if self._transform else pixels
+
     def fill(self, parts: Sequence[Box], target: Pixels, target_box: Box) -> None:
         for part in parts:
             for cell in part.cells(CELL, CELL):
-                needed = cell.overlap(part)
-                pixels = self._resampled.cell(cell)[needed.inside(cell)]
-                if self._transform:
-                    pixels = self._transform.look_up(pixels)
-                paste(pixels, needed, target, target_box)
+                paste(self.cell(cell), cell, target[part.inside(target_box)], part)
 
 
 def touched_cells(windows: Boxes, bounds: Box) -> Mask:

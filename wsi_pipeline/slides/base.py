@@ -12,6 +12,7 @@ from cachetools import LRUCache, cachedmethod
 
 from ..errors import SlideError
 from ..geometry import Box, Frame, Pixels, paste, white
+from ..remote import Location
 from .resolution import checked_mpp, require_fine_enough
 
 _CACHE_BYTES = 56 * 2**20  # several blocks of tiles, so that neighbours share their borders
@@ -51,7 +52,7 @@ class Slide(ABC):
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         levels: list[Level],
         stated_mpp: tuple[float, float] | None,
         input_mpp: float | None,
@@ -133,7 +134,7 @@ class Slide(ABC):
         )
 
 
-def _require_within_limits(path: Path, levels: list[Level]) -> None:
+def _require_within_limits(path: Location, levels: list[Level]) -> None:
     """A damaged header must not be able to claim all memory or time."""
     for level in levels:
         (width, height), (across, down) = level.size, level.tile

@@ -1,12 +1,11 @@
 """From stored samples to 8-bit RGB. Embedded ICC profiles are not applied, by any reader."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image
 
 from ..errors import SlideError
 from ..geometry import Pixels
+from ..remote import Location
 
 
 def as_rgb(samples: np.ndarray, premultiplied: bool = False) -> Pixels:
@@ -26,7 +25,7 @@ def on_white(image: Image.Image) -> Pixels:
     return np.asarray(background)
 
 
-def not_rgb(path: Path) -> SlideError:
+def not_rgb(path: Location) -> SlideError:
     return SlideError(
         f"{path}: is greyscale, fluorescence or a stack, not a brightfield colour image. Export"
         " one plane as RGB."

@@ -38,6 +38,14 @@ class ImageSlide(Slide):
         return shrink(self._pixels[top : top + _TILE, left : left + _TILE], level.shrink)
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    try:
+        with Image.open(path) as image:
+            return image.size
+    except (OSError, Image.DecompressionBombError) as error:
+        raise SlideError(f"{path}: cannot be read as an image. Replace or remove it.") from error
+
+
 def read_image(path: Path, grey: bool = True) -> Pixels:
     try:
         with Image.open(path) as image:

@@ -1,8 +1,7 @@
 """Which physical resolutions are believed. None is ever guessed."""
 
-from pathlib import Path
-
 from ..errors import SlideError, UsageError
+from ..remote import Location
 
 # µm/px. A 100× oil objective gives about 0.06; the placeholders 72 and 300 dpi give 353 and 85.
 FINEST, COARSEST = 0.04, 40.0
@@ -18,7 +17,7 @@ def require_plausible(option: str, mpp: float | None) -> None:
 
 
 def checked_mpp(
-    path: Path, stated: tuple[float, float] | None, input_mpp: float | None
+    path: Location, stated: tuple[float, float] | None, input_mpp: float | None
 ) -> tuple[float, float]:
     if input_mpp is not None:
         require_plausible("--input-mpp", input_mpp)
@@ -35,7 +34,7 @@ def checked_mpp(
     return stated
 
 
-def require_fine_enough(path: Path, own: tuple[float, float], mpp: float) -> None:
+def require_fine_enough(path: Location, own: tuple[float, float], mpp: float) -> None:
     if max(own) > _MAX_ENLARGEMENT * mpp:
         raise SlideError(
             f"{path}: at {max(own):.4g} µm/px it is too coarse to work at {mpp:g} µm/px. Use a"

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..errors import SlideError
+from ..remote import Location
 
 _ASSOCIATED = re.compile(r"\b(label|macro|overview|thumbnail|preview)( image)?$", re.I)
 
 
-def choose_scene(path: Path, names: Sequence[str], sizes: Sequence[tuple[int, int]]) -> int:
+def choose_scene(path: Location, names: Sequence[str], sizes: Sequence[tuple[int, int]]) -> int:
     """Labels can show a patient's name, and are never chosen. A second scene is never dropped."""
     scenes = [number for number, name in enumerate(names) if not _ASSOCIATED.search(name)]
     if not scenes:

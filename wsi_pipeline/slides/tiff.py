@@ -14,6 +14,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import SlideError
 from ..geometry import Box, Pixels, white
+from ..remote import Location, Remote
 from .base import Level, Slide, shrink, true_downsample
 from .colour import as_rgb, not_rgb
 from .scenes import choose_scene, unless_placeholder
@@ -40,7 +41,7 @@ class TiffSlide(Slide):
 
     def __init__(
         self,
-        path: Path,
+        path: Location,
         file: tifffile.TiffFile,
         pages: list[Any],
         scene: int,
@@ -69,9 +70,31 @@ class TiffSlide(Slide):
         if openslide.OpenSlide.detect_format(path) not in ("aperio", "generic-tiff", None):
             return None
         try:
-            file = tifffile.TiffFile(path)
+            return cls._if_exact(path, tifffile.TiffFile(path), input_mpp)
         except (tifffile.TiffFileError, struct.error):
             return None
+
+    @classmethod
+    def try_open_remote(cls, remote: Remote, input_mpp: float | None) -> Self | None:
+        stream: Any = remote.open()
+        try:
+            file = tifffile.TiffFile(stream)
+            # OpenSlide cannot be asked, so whatever may be a vendor's own dialect is left to it.
+            first = file.pages.first
+            plain = not (first.flags - {"shaped"} or {"Make", "XMP"} & {t.name for t in first.tags})
+            plain &= not first.software.startswith("MedScan")
+            direct = file.is_svs or file.is_ome or plain
+            return cls._if_exact(remote, file, input_mpp) if direct else None
+        except (tifffile.TiffFileError, struct.error):
+            return None
+        finally:
+            if stream.failure:
+                raise stream.failure
+
+    @classmethod
+    def _if_exact(
+        cls, path: Location, file: tifffile.TiffFile, input_mpp: float | None
+    ) -> Self | None:
         try:
             scene = _ome_scene(path, file) if file.is_ome else 0
             pyramid = file.series[scene].levels if file.series else []
@@ -152,7 +175,7 @@ def _after_hints(stream: bytes) -> bytes:
     return stream[start:]
 
 
-def _ome_scene(path: Path, file: tifffile.TiffFile) -> int:
+def _ome_scene(path: Location, file: tifffile.TiffFile) -> int:
     sizes = [(series.keyframe.imagewidth, series.keyframe.imagelength) for series in file.series]
     return choose_scene(path, [series.name for series in file.series], sizes)
 

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from ..cohort.folder import Outcome
+from ..cohort.outcome import Outcome
 from ..cohort.workspace import DEFAULT_WORKSPACE
 from ..progress import Progress, silent
 from ..slides.synthetic import SyntheticSlide

@@ -8,17 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 
+from ..cohort.inputs import EVALUATION
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, Labelled, read_labelled
+from ..datasets.masks import read_mask
 from ..datasets.splits import family_numbers
 from ..errors import DataError, SlideError
+from ..evaluation.masks import mask_scores, mean_report
 from ..evaluation.metrics import Scored
 from ..evaluation.plots import draw_plots
 from ..evaluation.slides import load_result, slide_report
 from ..files import write_text
+from ..geometry import Floats
 from ..inference.executors import choose_device, make_executor
 from ..inference.images import score_images
 from ..models.checkpoint import Checkpoint
@@ -52,6 +57,8 @@ def evaluate(
     card = checkpoint.card
     log.info("%s", card.purpose)
     labelled, part = _choose_split(read_labelled(Path(data), input_mpp, workspace), split)
+    labelled.require_suited(card.inputs.dense)
+    scored: Scored | None
     items, numbers = labelled.items, labelled.class_numbers(card.classes)
 
     if labelled.slides:
@@ -77,7 +84,7 @@ def evaluate(
             load_result(item, numbers[item.label], folder, card, groups or {})
             for item, folder in zip(items, folders, strict=True)
         ]
-        contents = [record.fingerprint for folder in folders if (record := folder.record())]
+        contents = [record.source.slide for folder in folders if (record := folder.record())]
         report, scored = slide_report(results, family_numbers(items, contents), card)
     else:
         inputs, cores = card.inputs.at(mpp), worker_count(workers)
@@ -85,14 +92,19 @@ def evaluate(
         with closing(
             make_executor(checkpoint, inputs, choose_device(device), None, tta, cores)
         ) as executor:
-            found = score_images(images, executor, cores, progress)
-        if error := next((result for result in found if isinstance(result, SlideError)), None):
-            raise error
-        scored = Scored(np.array([numbers[item.label] for item in items]), np.array(found))
-        contents = [item.fingerprint for item in items]
-        report = _image_report(scored, items, family_numbers(items, contents), card.classes)
+            judged = {
+                number: _judge(items[number], result)
+                for number, result in score_images(images, executor, cores, progress)
+            }
+        found, contents = [judged[n] for n in range(len(items))], [i.fingerprint for i in items]
+        families = family_numbers(items, contents)
+        if labelled.frames:
+            report, scored = {"unit": "image", **mean_report(found, families)}, None
+        else:
+            scored = Scored(np.array([numbers[item.label] for item in items]), np.array(found))
+            report = _image_report(scored, items, families, card.classes)
 
-    folder = workspace.path / "evaluation" / f"{Path(data).resolve().stem}-{part}" / card.name
+    folder = workspace.path / EVALUATION / f"{Path(data).resolve().stem}-{part}" / card.name
     report = {
         "model": card.name,
         "weights_sha256": checkpoint.sha256,
@@ -102,9 +114,22 @@ def evaluate(
         "seen": _seen(checkpoint, contents),
         "folder": str(folder),
     }
-    draw_plots(folder, scored, card.classes, f"{card.name}, {report['n']:,} {report['unit']}s")
-    write_text(folder / "metrics.json", json.dumps(report, indent=2))
+    with workspace.folder(EVALUATION).claimed():
+        if scored:
+            title = f"{card.name}, {len(scored.labels):,} {report['unit']}s"
+            draw_plots(folder, scored, card.classes, title)
+        write_text(folder / "metrics.json", json.dumps(report, indent=2))
     return report
+
+
+def _judge(item: Item, result: Floats | SlideError) -> Any:
+    """An image's probabilities; or its map's scores, at the size of its mask."""
+    if isinstance(result, SlideError):
+        raise result
+    if not item.annotation:
+        return result
+    truth = read_mask(item.path, item.annotation)
+    return mask_scores(np.asarray(cv2.resize(result, truth.shape[::-1])), truth)
 
 
 def _choose_split(data: Labelled, split: str | None) -> tuple[Labelled, str]:

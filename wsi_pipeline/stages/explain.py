@@ -4,19 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cohort.folder import PREDICTIONS, SUMMARY
-from ..cohort.inputs import Entry, Paths, as_paths
+from ..cohort.inputs import Entry, Paths, as_locations
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, is_loose_image
 from ..errors import SlideError, UsageError
 from ..explanations import Explainer
-from ..inference.sources import forget_sources, plan_windows, read_blocks
+from ..inference.sources import plan_windows, read_windows
 from ..models.checkpoint import Checkpoint
 from ..parallel import worker_count
 from ..patches.grid import Grid
-from ..predictions import Predictions, Summary
 from ..progress import Progress, silent
+from ..readers import Readers
 from .infer import infer
 
 
@@ -38,24 +37,28 @@ def explain(
     """
     if top < 1:
         raise UsageError(f"--top must be at least 1, not {top}.")
-    checkpoint, workspace, paths = Checkpoint.find(model), Workspace(output), as_paths(inputs)
+    checkpoint, workspace, paths = Checkpoint.find(model), Workspace(output), as_locations(inputs)
     card = checkpoint.card
     explainer = Explainer(checkpoint, card.inputs.at(mpp))
     chosen = card.class_index(class_name) if class_name else None
-    images = [path for path in paths if path.is_file() and is_loose_image(path)]
+    images = [
+        path for path in paths if isinstance(path, Path) and path.is_file() and is_loose_image(path)
+    ]
     slides = [path for path in paths if path not in images]
     pictures = []
 
     for entry in workspace.select(images, input_mpp) if images else []:
         image = LooseImage.for_model(
-            Item(entry.id, entry.path, input_mpp=input_mpp), explainer.inputs
+            Item(entry.id, Path(str(entry.path)), input_mpp=input_mpp), explainer.inputs
         )
         windows = image.windows(explainer.inputs)
         probabilities = explainer.probabilities(windows)
         shown = int(probabilities.mean(0).argmax()) if chosen is None else chosen
         best = np.argsort(-probabilities[:, shown], kind="stable")[:top]
-        pictures.append(workspace.folder(entry.id).explanation(card.name))
-        explainer.draw(pictures[-1], windows[best], [f"window {n + 1}" for n in best], shown)
+        folder = workspace.folder(entry.id)
+        pictures.append(folder.results(card.name).explanation)
+        with folder.claimed():
+            explainer.draw(pictures[-1], windows[best], [f"window {n + 1}" for n in best], shown)
 
     for entry in workspace.select(slides, input_mpp) if slides or not images else []:
         if not workspace.folder(entry.id).current_summary(entry, checkpoint, mpp):
@@ -71,19 +74,16 @@ def _explain_slide(
     entry: Entry, workspace: Workspace, explainer: Explainer, shown: int, top: int
 ) -> list[Path]:
     folder, card, inputs = workspace.folder(entry.id), explainer.card, explainer.inputs
-    summary = Summary.read(folder.path / card.name / SUMMARY)
-    if not summary.patches:
-        return []
-    table = Predictions.read(folder.path / card.name / PREDICTIONS, card.classes, summary.patches)
-    best = table.boxes[np.argsort(-table.probabilities[:, shown], kind="stable")[:top]]
-    places = (best[:, :2] + best[:, 2:]) / 2
-    grid = Grid(inputs.sizes, summary.stride, summary.min_tissue)
-    plan = plan_windows(entry, folder, inputs, grid, worker_count())
-    nearest = [np.abs(plan.frame.to_level0(plan.centres) - p).sum(1).argmin() for p in places]
-    try:
-        windows = [read_blocks({plan.source: plan.windows[[number]]})[0] for number in nearest]
-    finally:
-        forget_sources()
-    titles = [f"x={x:.0f}, y={y:.0f}" for x, y in places]
-    explainer.draw(folder.explanation(card.name), np.stack(windows), titles, shown)
-    return [folder.explanation(card.name)]
+    results = folder.results(card.name)
+    with folder.claimed(), Readers(1) as readers:
+        summary = results.summary()
+        if not summary.patches:
+            return []
+        table = results.table(summary)
+        best = np.argsort(-table.probabilities[:, shown], kind="stable")[:top]
+        needs = [(inputs, Grid(inputs.sizes, summary.stride, summary.min_tissue))]
+        (plan,) = readers.call(entry.path, plan_windows, entry, folder, needs, worker_count())
+        windows = readers.call(entry.path, read_windows, plan.source, plan.windows[best])
+        titles = [f"x={x:.0f}, y={y:.0f}" for x, y in table.centres[best]]
+        explainer.draw(results.explanation, np.stack(windows), titles, shown)
+    return [results.explanation]

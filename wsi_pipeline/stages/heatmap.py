@@ -1,17 +1,21 @@
-"""`wsi heatmap`: predictions to pictures."""
+"""`wsi heatmap`: predictions to pictures, regions, figures and the report."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..cohort.folder import HEATMAP, PREDICTIONS, SUMMARY, Outcome, Record, SlideFolder
+from ..cohort.folder import SlideFolder
 from ..cohort.inputs import Entry, Paths
+from ..cohort.outcome import Outcome
+from ..cohort.runner import process
+from ..cohort.station import Place, Stage, Work
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import StoreError, UsageError
-from ..heatmaps.overlay import overlay_picture
-from ..heatmaps.raster import Raster
-from ..models.checkpoint import Checkpoint
-from ..predictions import Predictions, Summary
-from ..tables import same_name
+from ..heatmaps.products import THRESHOLD, Drawing
+from ..models.checkpoint import model_name
+from ..parallel import worker_count
+from ..progress import Progress, silent
+
+_MOST_THREADS = 4
 
 
 def heatmap(
@@ -20,49 +24,48 @@ def heatmap(
     *,
     model: str | Path | None = None,
     class_name: str | None = None,
+    threshold: float = THRESHOLD,
+    force: bool = False,
+    workers: int | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
 ) -> list[Outcome]:
-    """Draw `<id>/<model>/heatmap.png` for every model that has predictions, or for one by name.
+    """Draw `<id>/<model>/heatmap.png` and the rest, for every model with predictions or for one.
 
-    It shows the probability of `class_name`, by default the model's last class.
+    It shows the probability of `class_name`: by default the second of two classes, and of more,
+    the likeliest class at each point.
     """
-
-    is_checkpoint = model is not None and (Path(model).exists() or str(model).startswith("hf:"))
-    wanted = Checkpoint.find(model).card.name if model and is_checkpoint else str(model or "")
-
-    def models_of(folder: SlideFolder) -> list[str]:
-        return [name for name in folder.models() if same_name(wanted or name) == same_name(name)]
-
-    def draw_all(entry: Entry, folder: SlideFolder) -> list[Outcome]:
-        if not (names := models_of(folder)):
-            raise StoreError(f"{folder.path}: has no predictions. Run `wsi infer` on it first.")
-        record = folder.require_fresh(entry)
-        return [_draw(folder, record, name, class_name) for name in names]
-
+    wanted = model_name(model) if model else None
+    stage = _Heatmaps(Drawing(threshold, class_name, force), wanted, workers)
     workspace = Workspace(output)
     entries = workspace.select(inputs)
-    if not any(models_of(workspace.folder(entry.id)) for entry in entries):
+    if not any(workspace.folder(entry.id).all_results(stage.model) for entry in entries):
         raise UsageError(
             f"{workspace.path}: has no predictions{f' by {model}' if model else ''} to draw."
             f" Run `wsi infer --model {model or 'madensenet'}` first."
         )
-    return workspace.for_each(entries, draw_all, noted=False)
+    return process(stage, workspace, entries, progress, shard, scheduler)
 
 
-def _draw(folder: SlideFolder, record: Record, model: str, class_name: str | None) -> Outcome:
-    results = folder.path / model
-    summary = Summary.read(results / SUMMARY)
-    classes = summary.card.classes
-    shown = summary.card.class_index(class_name or classes[-1])
-    raster = Raster.stitch(Predictions.read(results / PREDICTIONS, classes, summary.patches))
-    scored = (
-        f"{summary.patches:,} windows" if summary.patches else "no tissue found, nothing scored"
-    )
-    overlay_picture(
-        raster,
-        shown,
-        classes[shown],
-        folder.overview(),
-        replace(record.frame, mpp=record.overview_mpp),
-        [f"{folder.path.name}: {scored}", summary.card.purpose],
-    ).save(results / HEATMAP)
-    return folder.outcome(summary, results / HEATMAP)
+@dataclass(frozen=True)
+class _Heatmaps(Stage):
+    noted = False
+
+    drawing: Drawing
+    model: str | None
+    workers: int | None
+
+    @property
+    def reported(self) -> bool:
+        return True
+
+    def open(self, place: Place) -> tuple[Work, int]:
+        return self._draw, min(worker_count(self.workers), _MOST_THREADS)
+
+    def _draw(self, entry: Entry, folder: SlideFolder) -> list[Outcome]:
+        found = [own for own in folder.all_results(self.model) if own.summary().card.classes]
+        if not found:
+            raise StoreError(f"{folder.path}: has no predictions. Run `wsi infer` on it first.")
+        folder.require_fresh(entry)
+        return [self.drawing.draw(folder, results.path.name) for results in found]

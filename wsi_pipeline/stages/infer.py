@@ -1,32 +1,33 @@
 """`wsi infer`: stores or slides to window probabilities."""
 
 import logging
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from importlib.metadata import version
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..cohort.folder import Outcome, SlideFolder
-from ..cohort.inputs import Entry, Slides
+from ..cohort.inputs import Slides
+from ..cohort.outcome import Outcome
+from ..cohort.runner import process
+from ..cohort.station import Place, Stage, Work
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import UsageError
-from ..geometry import windows_around
-from ..inference.engine import Batcher, Job, run_jobs
-from ..inference.executors import Executor, choose_device, make_executor
-from ..inference.readers import Readers
-from ..inference.sources import Plan, StoreSource, plan_windows
+from ..models import encoder
 from ..models.checkpoint import Checkpoint
 from ..parallel import worker_count
-from ..patches.grid import MIN_TISSUE, Grid
-from ..predictions import Predictions, Summary
+from ..patches.grid import Grid
 from ..progress import Progress, silent
+from ..readers import Readers, readers_to_feed
 from ..slides.resolution import require_plausible
-from .classify import classify, find_images
 
-_CORES_PER_READER = 8  # on the CPU, reading is a small part of the work
-_MOST_READERS = 14  # each takes a few hundred MB
+if TYPE_CHECKING:
+    from ..inference.slides import Predictor
+
+Models = str | Path | Sequence[str | Path]
+
+_SLIDES_AT_ONCE = {"cpu": 2, "cuda": 4}  # one computes; the others are prepared or written
+_SURVEY_THREADS = 4
 
 log = logging.getLogger(__name__)
 
@@ -35,125 +36,114 @@ def infer(
     inputs: Slides = (),
     output: str | Path = DEFAULT_WORKSPACE,
     *,
-    model: str | Path | Sequence[str | Path],
+    model: Models,
     images: str | Path | None = None,
+    embeddings: bool = False,
     input_mpp: float | None = None,
     mpp: float | None = None,
     stride: int | None = None,
     device: str = "auto",
     batch_size: int | None = None,
     tta: bool = False,
+    force: bool = False,
     workers: int | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Write `<id>/<model>/predictions.csv` for the slides named, or for all in the workspace.
 
     Several models share one read of each slide. With `images`, a folder of loose images is
-    classified instead. `mpp` states the scale of a model that was trained without one.
+    scored instead. `mpp` states the scale of a model that was trained without one.
     """
-    require_plausible("--mpp", mpp)
-    checkpoints = _find_models([model] if isinstance(model, str | Path) else model)
-    workspace, processor, cores = Workspace(output), choose_device(device), worker_count(workers)
-
-    with ExitStack() as stack:
-
-        def start(checkpoint: Checkpoint) -> Executor:
-            log.info("%s", checkpoint.card.purpose)
-            own = checkpoint.card.inputs.at(mpp)
-            executor = make_executor(checkpoint, own, processor, batch_size, tta, cores)
-            return stack.enter_context(closing(executor))
-
-        if images is not None:
-            if inputs or stride:
-                raise UsageError("--images goes with neither slides nor --stride. Drop one.")
-            items = find_images(Path(images), input_mpp, workspace)
-            results = workspace.path / Path(images).resolve().name
-            return [
-                outcome
-                for checkpoint in checkpoints
-                for outcome in classify(
-                    items, results, checkpoint.card, start(checkpoint), cores, progress
-                )
-            ]
-
-        if unscaled := [c.card.name for c in checkpoints if not (c.card.inputs.mpp or mpp)]:
-            raise UsageError(
-                f"{unscaled[0]}: was trained on images of unknown scale, so it cannot run on slides"
-                " until you give their µm/px with --mpp."
-            )
-        strides = [
-            c.card.inputs.stride if stride is None else Grid(stride=stride).stride
-            for c in checkpoints
-        ]
+    checkpoints, workspace = find_models(model, mpp, embeddings), Workspace(output)
+    stage = Inference(checkpoints, mpp, stride, device, batch_size, tta, workers, force, embeddings)
+    if images is None:
+        stage.require_scales()
         entries = workspace.select(inputs, input_mpp)
-        count = (
-            cores // _CORES_PER_READER if processor.type == "cpu" else min(cores - 1, _MOST_READERS)
+        return process(stage, workspace, entries, progress, shard, scheduler)
+    if inputs or stride or embeddings or shard or scheduler:
+        raise UsageError(
+            "--images goes with none of slides, --stride, --embeddings, --shard and --scheduler."
         )
-        readers = stack.enter_context(Readers(max(count, 1)))  # they start up while the models load
-        models = [_Model(c, start(c), own) for c, own in zip(checkpoints, strides, strict=True)]
-        run = _Run(models, readers, cores, progress)
-        return workspace.for_each(entries, run.on_slide, [c.card.name for c in checkpoints])
+    from .infer_images import infer_images
+
+    return infer_images(stage, Path(images), input_mpp, workspace, progress)
 
 
-def _find_models(models: Sequence[str | Path]) -> list[Checkpoint]:
-    checkpoints = [Checkpoint.find(model) for model in models]
-    if not models or len({checkpoint.card.name.lower() for checkpoint in checkpoints}) < len(
-        models
-    ):
-        raise UsageError("Give --model at least once, and no two models of one name.")
-    return checkpoints
-
-
-@dataclass(frozen=True)
-class _Model:
-    checkpoint: Checkpoint
-    executor: Executor
-    stride: int
-
-
-@dataclass(frozen=True)
-class _Run:
-    models: list[_Model]
-    readers: Readers
-    cores: int
-    progress: Progress
-
-    def on_slide(self, entry: Entry, folder: SlideFolder) -> list[Outcome]:
-        start, record = time.perf_counter(), folder.record()
-        min_tissue = record.min_tissue if record else MIN_TISSUE
-        plans = [self._plan(entry, folder, model, min_tissue) for model in self.models]
-        tables, jobs = [], []
-        with self.progress(
-            entry.id, sum(len(plan.centres) for plan in plans), "patches"
-        ) as advance:
-            for model, plan in zip(self.models, plans, strict=True):
-                card = model.checkpoint.card
-                boxes = plan.frame.to_level0(windows_around(plan.centres, card.inputs.labelled))
-                tables.append(Predictions.blank(card.classes, boxes))
-                jobs.append(Job(plan, Batcher(model.executor, tables[-1].fill, advance)))
-            waited = run_jobs(jobs, self.readers)
-
-        outcomes = []
-        for model, plan, table in zip(self.models, plans, tables, strict=True):
-            summary = Summary(
-                software=f"wsi-pipeline {version('wsi-pipeline')}",
-                card=model.checkpoint.card,
-                weights_sha256=model.checkpoint.sha256,
-                patches=len(plan.centres),
-                score=table.score,
-                mpp=plan.frame.mpp,
-                stride=model.stride,
-                min_tissue=min_tissue,
-                tta=model.executor.tta,
-                read_from="store" if isinstance(plan.source, StoreSource) else "slide",
-                device=str(model.executor.device),
-                seconds=round(time.perf_counter() - start, 2),
-                seconds_waiting_for_pixels=round(waited, 2),
+def find_models(models: Models, mpp: float | None, embeddings: bool) -> list[Checkpoint]:
+    require_plausible("--mpp", mpp)
+    checkpoints: list[Checkpoint] = []
+    for model in [models] if isinstance(models, str | Path) else models:
+        if not str(model).startswith(encoder.PREFIX):
+            checkpoints.append(Checkpoint.find(model))
+        elif embeddings:
+            checkpoints.append(encoder.Encoder.pretrained(str(model), mpp))
+        else:
+            raise UsageError(
+                f"{model}: knows no classes of tissue. Use it with `wsi infer --embeddings`, or"
+                " train it with `wsi train`."
             )
-            outcomes.append(folder.save_predictions(table, summary))
-        return outcomes
+        log.info("%s", checkpoints[-1].card.purpose)
+    if not 0 < len(checkpoints) == len({own.card.name.lower() for own in checkpoints}):
+        raise UsageError("Give --model at least once, and no two models of one name.")
+    return [replace(own, path=own.path.absolute()) for own in checkpoints]  # for Dask's workers
 
-    def _plan(self, entry: Entry, folder: SlideFolder, model: _Model, min_tissue: float) -> Plan:
-        inputs = model.executor.inputs
-        grid = Grid(inputs.sizes, model.stride, min_tissue)
-        return self.readers.call(entry.path, plan_windows, entry, folder, inputs, grid, self.cores)
+
+@dataclass(frozen=True)
+class Inference(Stage):
+    checkpoints: list[Checkpoint]
+    mpp: float | None
+    stride: int | None
+    device: str
+    batch_size: int | None
+    tta: bool
+    workers: int | None
+    force: bool
+    embeddings: bool
+    min_tissue: float | None = None
+    """By default, what the workspace remembers for each slide."""
+
+    def require_scales(self) -> None:
+        for card in (checkpoint.card for checkpoint in self.checkpoints):
+            if not card.inputs.at(self.mpp).mpp:
+                raise UsageError(
+                    f"{card.name}: was trained on images of unknown scale, so it cannot run on"
+                    " slides until you give their µm/px with --mpp."
+                )
+            stride = card.inputs.stride if self.stride is None else self.stride
+            Grid(card.inputs.sizes, stride, self.min_tissue or 0)  # checks them
+
+    @property
+    def models(self) -> list[str]:
+        return [checkpoint.card.name for checkpoint in self.checkpoints]
+
+    def gpus(self) -> int:
+        import torch
+
+        return torch.cuda.device_count() if self.device.lower() in ("auto", "cuda") else 0
+
+    def open(self, place: Place) -> tuple[Work, int]:
+        return self.load(place)
+
+    def load(self, place: Place) -> tuple["Predictor", int]:
+        readers = place.resources.enter_context(Readers(1, "wsi_pipeline.inference.sources"))
+
+        from ..inference.engine import Engine
+        from ..inference.executors import choose_device, make_executor
+        from ..inference.slides import Model, Predictor
+
+        device = choose_device(self.device if place.gpu is None else f"cuda:{place.gpu}")
+        cores = max(worker_count(self.workers) // place.sharers, 1)
+        readers.grow(readers_to_feed(device.type, cores))
+        models = []
+        for checkpoint in self.checkpoints:
+            inputs = checkpoint.card.inputs.at(self.mpp)
+            executor = make_executor(checkpoint, inputs, device, self.batch_size, self.tta, cores)
+            place.resources.enter_context(closing(executor))
+            models.append(Model(checkpoint, executor, self.stride or inputs.stride))
+        engine, threads = Engine(device, readers, place.progress), min(cores, _SURVEY_THREADS)
+        predictor = Predictor(
+            models, engine, readers, threads, self.min_tissue, self.embeddings, self.force
+        )
+        return predictor, _SLIDES_AT_ONCE[device.type]

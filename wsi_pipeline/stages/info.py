@@ -2,10 +2,10 @@
 
 import logging
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from ..cohort.inputs import Entry, Paths, find_slides, state_mpp
 from ..errors import SlideError
+from ..remote import Location
 from ..slides import Level, open_slide
 
 log = logging.getLogger(__name__)
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SlideInfo:
-    path: Path
+    path: Location
     reader: str = ""
     levels: list[Level] = field(default_factory=list)
     """Empty where the file cannot be opened."""

@@ -16,6 +16,7 @@ from ..errors import UsageError
 from ..inference.executors import choose_device
 from ..parallel import worker_count
 from ..progress import Progress, silent
+from ..readers import Readers, readers_to_feed
 from ..training.folds import summarise_folds
 from ..training.recipe import read_recipe_file
 from ..training.samples import Sampler
@@ -68,21 +69,18 @@ def train(
     with accelerator.main_process_first():  # it writes the stores that the others then find
         sampler = Sampler(card, start.recipe, Workspace(workspace), stores, threads)
         samples = sampler.sample(labelled, progress)
-    session = Session(start, labelled, samples, accelerator, threads, progress, folds)
     if not dry_run and accelerator.is_main_process:
         count = accelerator.num_processes
         log.info("Training on %s", f"{count} processes" if count > 1 else accelerator.device)
-    results = []
-    for folder, split in splits.items():
-        named = (
-            card
-            if folder == run
-            else card.model_copy(update={"name": f"{card.name}-{folder.name}"})
-        )
-        windows = session.count(split, named)
-        results.append(
-            Trained(folder, windows, {} if dry_run else session.run(folder, named, split))
-        )
+    results, feeding = [], 0 if dry_run else readers_to_feed(accelerator.device.type, threads)
+    with Readers(feeding, "wsi_pipeline.training.samples") as readers:
+        session = Session(start, labelled, samples, accelerator, readers, progress, folds)
+        for folder, split in splits.items():
+            name = card.name if folder == run else f"{card.name}-{folder.name}"
+            named = card.model_copy(update={"name": name})
+            windows = session.count(split, named)
+            scores = {} if dry_run else session.run(folder, named, split)
+            results.append(Trained(folder, windows, scores))
     if run not in splits and not dry_run and accelerator.is_main_process:
         summarise_folds(run)
     return results if accelerator.is_main_process else []

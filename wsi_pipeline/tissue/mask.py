@@ -14,6 +14,10 @@ class TissueMask:
     pixels: Mask
     mpp: float
 
+    @property
+    def square_millimetres(self) -> float:
+        return float(self.pixels.sum() * self.mpp**2 / 1e6)
+
     def share(self, boxes: Floats, limit: tuple[float, float]) -> Floats:
         """The share of tissue in each box (left, top, right, bottom in µm along the last axis).
 

@@ -12,7 +12,18 @@ from ..stain import LabStats, Reinhard, Stain, glass_colour
 
 def flip_and_turn(image: Pixels, random: np.random.Generator) -> Pixels:
     """One of the square's eight symmetries. Applied to the largest window, it serves all scales."""
-    return np.rot90(image[::-1] if random.random() < 0.5 else image, int(random.integers(4)))
+    symmetry = int(random.integers(8))
+    turned = cv2.transpose(image) if symmetry & 4 else image
+    # OpenCV's codes: -1 flips both axes, and 0 and 1 one each.
+    return np.asarray(cv2.flip(turned, symmetry % 4 - 2) if symmetry % 4 else turned, np.uint8)
+
+
+def rotate(image: Pixels, random: np.random.Generator) -> Pixels:
+    """By up to 45° either way, which with quarter turns is any angle. Corners are reflected."""
+    side, middle = len(image), (len(image) - 1) / 2
+    turn = cv2.getRotationMatrix2D((middle, middle), random.uniform(-45, 45), 1)
+    turned = cv2.warpAffine(image, turn, (side, side), borderMode=cv2.BORDER_REFLECT)
+    return np.asarray(turned, np.uint8)
 
 
 def zoom(image: Pixels, most: float, random: np.random.Generator) -> Pixels:

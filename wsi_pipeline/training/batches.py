@@ -1,4 +1,4 @@
-"""Batches for the trainer, read ahead on threads. Each follows from the seed and its number."""
+"""Batches for the trainer, made ahead by readers. Each follows from the seed and its number."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry import Points
+from ..geometry import Pixels, Points
 from ..models.card import Inputs
 from ..models.preprocess import preprocess
 from ..parallel import map_ahead
+from ..readers import Readers
 from .recipe import Recipe
-from .samples import Sample
+from .samples import Sample, read_batch
 
 Batch = tuple[list[Tensor], Tensor]
-"""Views and class numbers."""
+"""Views, and class numbers or N×H×W masks."""
 
 
 def balanced_order(samples: Sequence[Sample], count: int, seed: Sequence[int]) -> Points:
@@ -33,7 +34,7 @@ class Batches:
     inputs: Inputs
     recipe: Recipe
     device: torch.device
-    workers: int
+    readers: Readers
 
     def plain(self, samples: Sequence[Sample]) -> Iterator[Batch]:
         size = self.recipe.batch_size
@@ -54,13 +55,22 @@ class Batches:
     def _load(
         self, batches: Sequence[tuple[Sequence[Sample], Sequence[int] | None]]
     ) -> Iterator[Batch]:
-        for windows, labels in map_ahead(self._read, batches, self.workers):
+        for windows, labels in map_ahead(self._read, batches, len(self.readers)):
             views = preprocess(windows.to(self.device, non_blocking=True), self.inputs)
-            yield views, labels.to(self.device, non_blocking=True)
+            if self.inputs.dense:
+                yield [views[0][:, :3]], (views[0][:, 3] >= 0.5).float()
+            else:
+                yield views, labels.to(self.device, non_blocking=True)
 
     def _read(self, batch: tuple[Sequence[Sample], Sequence[int] | None]) -> tuple[Tensor, Tensor]:
-        samples, seed = batch
-        random = None if seed is None else np.random.default_rng(seed)
-        windows = np.stack([sample.window(self.inputs, self.recipe, random) for sample in samples])
-        pixels, labels = torch.from_numpy(windows), torch.tensor([s.label for s in samples])
-        return (pixels.pin_memory() if self.device.type == "cuda" else pixels), labels
+        samples, side = batch[0], self.inputs.reach
+        shape = len(samples), side, side, 4 if self.inputs.dense else 3
+
+        def keep(shared: Pixels) -> Tensor:
+            windows = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+            np.copyto(windows.numpy(), shared)
+            return windows
+
+        request = *batch, self.inputs, self.recipe
+        (windows,) = self.readers.read("A batch", read_batch, request, [shape], keep)
+        return windows, torch.tensor([sample.label for sample in samples])

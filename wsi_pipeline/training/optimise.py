@@ -11,13 +11,14 @@ from .recipe import Rates, Recipe
 
 _MOMENTUM = 0.9
 _COSINE_FLOOR = 0.01
+_POLYNOMIAL_POWER = 0.9
 _PLATEAU_FACTOR, _PLATEAU_PATIENCE = 0.1, 5
 
 
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
     """One group for each of the recipe's rates. Parameters that it freezes are in none."""
     parameters = dict(network.named_parameters())
-    for pattern in recipe.freeze:
+    for pattern in recipe.freeze + ("backbone.*",) * recipe.frozen_backbone:
         if not (matches := [name for name in parameters if fnmatchcase(name, pattern)]):
             raise UsageError(f"freeze: no parameter's name matches {pattern!r}.")
         for name in matches:
@@ -44,6 +45,8 @@ def rates_at(recipe: Recipe, step: int, steps: int, valid_losses: list[float]) -
     done, rates, factor = step / steps, recipe.rates, 1.0
     if recipe.schedule == "cosine":
         factor = _COSINE_FLOOR + (1 - _COSINE_FLOOR) * (1 + math.cos(math.pi * done)) / 2
+    elif recipe.schedule == "polynomial":
+        factor = (1 - done) ** _POLYNOMIAL_POWER
     elif recipe.schedule == "plateau":
         factor = _PLATEAU_FACTOR ** _plateaus(valid_losses)
     else:

@@ -56,6 +56,7 @@ class Recipe(BaseModel):
     stain_augmentation: bool = True
     shift: Share = 0
     zoom: Annotated[float, Field(ge=0, lt=1)] = 0
+    rotate: bool = False
 
     epochs: PositiveInt
     samples_per_epoch: PositiveInt | None = None
@@ -63,10 +64,11 @@ class Recipe(BaseModel):
     optimizer: Literal["sgd", "rmsprop", "adamw"]
     rates: Rates
     weight_decay: NonNegativeFloat = 0
-    schedule: Literal["plateau", "cosine", "steps"]
+    schedule: Literal["plateau", "cosine", "polynomial", "steps"]
     rate_steps: dict[Share, Rates] = {}
     warmup: Share = 0
     clip: PositiveFloat | None = None
+    clip_value: PositiveFloat | None = None
     freeze: tuple[str, ...] = ()
     freeze_norms: bool = False
     frozen_backbone: bool = False

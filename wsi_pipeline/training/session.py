@@ -15,15 +15,17 @@ from ..datasets.items import Item, Labelled
 from ..datasets.splits import Split
 from ..errors import DataError, UsageError
 from ..evaluation.metrics import Scored
-from ..files import write_text
+from ..files import fingerprint, write_text
 from ..geometry import Floats
 from ..models import hub
 from ..models.card import Card
 from ..models.checkpoint import RUN_BEST, Checkpoint
 from ..progress import Progress
+from ..readers import Readers
 from ..tables import write_table
 from .batches import Batches
 from .folds import RESULT, TEST_PREDICTIONS
+from .judge import judge_masks
 from .samples import Sample
 from .start import Start
 from .trainer import RESUME, Trainer
@@ -39,7 +41,7 @@ class Session:
     data: Labelled
     samples: dict[Item, list[Sample]]
     accelerator: Accelerator
-    threads: int
+    readers: Readers
     progress: Progress
     folds: int | None
 
@@ -48,6 +50,8 @@ class Session:
         for part, items in vars(split).items():
             found = Counter(sample.label for sample in self._of(items))
             counts[part] = {name: found[number] for number, name in enumerate(card.classes)}
+            if self.data.frames:
+                counts[part] = {"with masks": found.total()}
         missing = [name for name, count in counts["train"].items() if not count]
         if missing or not any(counts["valid"].values()):
             lack = f"no {missing[0]} to train on" if missing else "nothing to validate on"
@@ -70,7 +74,8 @@ class Session:
         scores = dict(best.card.scores)
         if test := self._of(split.test):
             trainer.network.load_state_dict(best.load().state_dict())
-            scores |= self._test(folder, card, test, trainer.predict(test, "Testing"))
+            judge = self._test_masks if card.inputs.dense else self._test
+            scores |= judge(folder, card, test, trainer.predict(test, "Testing"))
         if self.accelerator.is_main_process:
             write_text(folder / RESULT, json.dumps(scores, indent=2))
             (folder / RESUME).unlink(missing_ok=True)
@@ -95,7 +100,7 @@ class Session:
             card,
             recipe,
             self.start.network(card),
-            Batches(card.inputs, recipe, self.accelerator.device, self.threads),
+            Batches(card.inputs, recipe, self.accelerator.device, self.readers),
             self.accelerator,
             self.progress,
             seen={part: sorted(contents) for part, contents in seen.items()},
@@ -108,7 +113,8 @@ class Session:
         data = hashlib.sha256(repr(card.classes).encode())
         for part, item in parts:
             windows = [(sample.centre.tolist(), sample.label) for sample in self.samples[item]]
-            data.update(repr((part, item.fingerprint, windows)).encode())
+            outlines = fingerprint(item.annotation) if item.annotation else None
+            data.update(repr((part, item.fingerprint, outlines, windows)).encode())
         identity = {
             "architecture": card.architecture,
             "started_from": [ancestor.sha256 for ancestor in self.start.ancestors],
@@ -142,7 +148,7 @@ class Session:
         recipe = self.start.recipe
         if recipe.mean and recipe.std:
             return card
-        batches = Batches(card.inputs, recipe, torch.device("cpu"), self.threads)
+        batches = Batches(card.inputs, recipe, self.accelerator.device, self.readers)
         moments = [
             torch.stack([view.mean((2, 3)), view.square().mean((2, 3))])
             for views, _ in batches.balanced(train, min(len(train), _STATISTICS_SAMPLES))
@@ -164,12 +170,23 @@ class Session:
         if not self.data.slides:
             scored, first = scored.pooled([str(sample.item.path) for sample in test])
             test = [test[number] for number in first]
+        columns = [f"prob_{name}" for name in card.classes]
+        self._save_test(folder, card, test, columns, scored.probabilities)
+        return scored.headline("test")
+
+    def _test_masks(
+        self, folder: Path, card: Card, test: list[Sample], areas: Floats
+    ) -> dict[str, float]:
+        self._save_test(folder, card, test, ["shared_px", "found_px", "true_px"], areas)
+        return {k: v for k, v in judge_masks(areas, "test").items() if k != "test_loss"}
+
+    def _save_test(
+        self, folder: Path, card: Card, test: list[Sample], columns: list[str], values: Floats
+    ) -> None:
         if self.accelerator.is_main_process:
             places = ("x", "y") if self.data.slides else ()
-            header = ("id", *places, "label", *(f"prob_{name}" for name in card.classes))
             rows = [
                 (sample.item.id, *sample.place(), card.classes[sample.label], *row)
-                for sample, row in zip(test, scored.probabilities.round(6).tolist(), strict=True)
+                for sample, row in zip(test, values.round(6).tolist(), strict=True)
             ]
-            write_table(folder / TEST_PREDICTIONS, header, rows)
-        return scored.headline("test")
+            write_table(folder / TEST_PREDICTIONS, ("id", *places, "label", *columns), rows)

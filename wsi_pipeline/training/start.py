@@ -7,21 +7,23 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from ..datasets.images import image_size
-from ..datasets.items import Labelled, is_background
+from ..datasets.items import BACKGROUND, LESION, Labelled
 from ..errors import DataError, UsageError
+from ..labels import is_background
 from ..models import hub
 from ..models.card import Card, Inputs
 from ..models.checkpoint import BUNDLED, Checkpoint
 from ..models.network import Network
 from ..models.registry import ARCHITECTURES, build_network, network_type
 from ..slides import open_slide
+from ..slides.image import image_size
 from ..slides.resolution import require_plausible
 from ..stain import Stain
 from ..stain_target import choose_stain
 from .recipe import Recipe, combine, invalid
 
 _SLIDE_MPP = 0.5
+_OVERLAP = 0.25  # of a segmenter's windows, which are least sure at their edges
 _LARGEST_WHOLE_IMAGE = 1000  # px; a larger micrograph is cut into quadrants
 
 
@@ -59,6 +61,10 @@ class Start:
     def card(self, data: Labelled, run: Path) -> Card:
         """Mean and deviation are placeholders where the recipe leaves them to the data."""
         recipe, classes = self.recipe, data.classes
+        dense = network_type(self.architecture).dense
+        data.require_suited(dense)
+        if data.frames:
+            classes = self.parent.card.classes if self.parent else (BACKGROUND, LESION)
         if data.slides and len(classes) == 1:
             classes = ("normal", *classes)  # the tissue around the lesions
         if len(set(classes)) < 2:
@@ -76,6 +82,11 @@ class Start:
         if name.lower() in BUNDLED and not recipe.name:
             name += "-custom"  # `wsi infer` refuses other weights under a bundled model's name
         kind = "slides" if data.slides else "images"
+        task = (
+            f"segmentation of {classes[-1]}"
+            if dense
+            else f"classification into {', '.join(classes)}"
+        )
         try:
             options = network_type(self.architecture).options_type(**recipe.options)
             return Card(
@@ -83,10 +94,10 @@ class Start:
                 architecture=self.architecture,
                 compact=recipe.compact,
                 options=options.model_dump(mode="json"),
-                task=recipe.task or f"classification into {', '.join(classes)}",
+                task=recipe.task or task,
                 organ=recipe.organ,
                 classes=classes,
-                inputs=self._inputs(data),
+                inputs=self._inputs(data, dense),
                 training_data=recipe.training_data or f"{kind} from {data.source.resolve().name}",
             )
         except ValidationError as error:
@@ -101,6 +112,7 @@ class Start:
         wanted = donor.card.options.get("backbone"), donor.card.inputs.input_size
         if (
             donor.card.architecture != "timm"
+            or card.inputs.dense
             or wanted[0] not in card.options.values()
             or wanted[1] != card.inputs.input_size
         ):
@@ -129,7 +141,7 @@ class Start:
             ) from error
         return network
 
-    def _inputs(self, data: Labelled) -> Inputs:
+    def _inputs(self, data: Labelled, dense: bool) -> Inputs:
         recipe = self.recipe
         scales = {_own_mpp(item.path, item.input_mpp, data.slides) for item in data.items}
         known = [scale for scale in scales if scale]
@@ -143,7 +155,7 @@ class Start:
             finest and (_SLIDE_MPP if max(known) <= 2 * _SLIDE_MPP else max(known))
         )
         sizes, sides = recipe.sizes or (recipe.input_size,), None
-        if not data.slides:
+        if not data.slides and (mpp or not dense):
             shorter = [min(image_size(item.path)) for item in data.items]
             sides = (min(shorter), max(shorter)) if len(scales) == 1 else None
             whole = min(
@@ -159,18 +171,21 @@ class Start:
         return Inputs(
             sizes=sizes,
             labelled=labelled,
-            stride=recipe.stride or labelled,
+            stride=recipe.stride or (round(labelled * (1 - _OVERLAP)) if dense else labelled),
             mpp=mpp,
             finest_mpp=finest,
             image_sides=sides,
             image_mpp=finest if sides else None,
             input_size=recipe.input_size,
-            stain=self._stain(),
+            dense=dense,
+            stain=self._stain(data),
             mean=recipe.mean or (0, 0, 0),
             std=recipe.std or (1, 1, 1),
         )
 
-    def _stain(self) -> Stain:
+    def _stain(self, data: Labelled) -> Stain:
+        if data.frames and "stain" not in self.recipe.model_fields_set:
+            return Stain("none")  # endoscopy has no stain
         stain = self.parent.card.inputs.stain if self.parent else None
         if stain and stain.method == self.recipe.stain and not self.recipe.stain_target:
             return stain

@@ -11,12 +11,10 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from torch import Tensor, nn
 
 from ..errors import ModelError
-from ..evaluation.metrics import Scored
 from ..geometry import Floats
 from ..models.card import Card
 from ..models.checkpoint import RUN_BEST, save_checkpoint
@@ -25,6 +23,7 @@ from ..progress import Progress
 from ..tables import write_table
 from .batches import Batch, Batches, balanced_order
 from .curves import draw_curves
+from .judge import judge_classes, judge_masks, window_results
 from .optimise import make_optimizer, rates_at
 from .recipe import Recipe
 from .samples import Sample
@@ -66,7 +65,7 @@ class Trainer:
         """Leave the epoch with the lowest validation loss in the run's best.safetensors."""
         recipe = self.recipe
         self.network.to(self.accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if recipe.frozen_backbone:
+        if recipe.frozen_backbone and not self.network.dense:
             self._fit_head(self.batches.balanced(train, len(train)), len(train))
             self._finish_epoch(State(), valid, {})
             return
@@ -75,7 +74,7 @@ class Trainer:
         if (self.run / RESUME).exists():
             state = load_state(self.run / RESUME, self.network, optimizer)
             log.info("Resuming %s at step %d", self.run, state.step)
-        elif recipe.head_samples:
+        elif recipe.head_samples and not self.network.dense:
             self._fit_head(self.batches.balanced(train, recipe.head_samples), recipe.head_samples)
         objective, optimizer = self.accelerator.prepare(_Objective(self.network), optimizer)
         per_epoch = math.ceil((recipe.samples_per_epoch or len(train)) / recipe.batch_size)
@@ -105,9 +104,11 @@ class Trainer:
         for module in self.network.modules():
             if recipe.freeze_norms and isinstance(module, nn.BatchNorm2d):
                 module.eval()
-        rates, saved = {}, time.monotonic()
+        rates, waited = {}, 0.0
+        start = saved = stepped = time.monotonic()
         with self.progress(f"Epoch {epoch + 1}/{recipe.epochs}", len(plan), "batches") as advance:
             for views, labels in self.batches.augmented(plan):
+                waited += time.monotonic() - stepped
                 rates = rates_at(recipe, state.step, recipe.epochs * per_epoch, state.valid_losses)
                 for group in optimizer.param_groups:
                     group["lr"] = rates[group["name"]]
@@ -115,6 +116,8 @@ class Trainer:
                 accelerator.backward(loss)
                 if recipe.clip:
                     accelerator.clip_grad_norm_(objective.parameters(), recipe.clip)
+                if recipe.clip_value:
+                    accelerator.clip_grad_value_(objective.parameters(), recipe.clip_value)
                 optimizer.step()
                 optimizer.zero_grad()
                 state.step += 1
@@ -125,13 +128,21 @@ class Trainer:
                     self._save(state, optimizer)
                     saved = time.monotonic()
                 advance(1)
+                stepped = time.monotonic()
+        if accelerator.is_main_process:
+            log.info(
+                "Waited for data %.1f%% of the time", 100 * waited / (time.monotonic() - start)
+            )
         return rates
 
     def _finish_epoch(self, state: State, valid: Sequence[Sample], rates: dict[str, float]) -> None:
-        probabilities = self.predict(valid, "Validating")
-        labels = np.array([sample.label for sample in valid])
-        loss = float(log_loss(labels, probabilities, labels=range(len(self.card.classes))))
-        scores = Scored(labels, probabilities).headline("valid")
+        results = self.predict(valid, "Validating")
+        scores = (
+            judge_masks(results, "valid")
+            if self.network.dense
+            else judge_classes([sample.label for sample in valid], results, "valid")
+        )
+        loss = scores.pop("valid_loss")
         row: dict[str, float] = {"epoch": len(state.history) + 1}
         if state.epoch_losses:
             row["train_loss"] = float(np.mean(state.epoch_losses))
@@ -152,7 +163,7 @@ class Trainer:
 
     @torch.no_grad()
     def predict(self, samples: Sequence[Sample], description: str) -> Floats:
-        """Probabilities for all samples, on every process."""
+        """`window_results` for all samples, on every process."""
         self.network.eval()
         accelerator, parts = self.accelerator, []
         with (
@@ -160,8 +171,8 @@ class Trainer:
             self.progress(description, len(own), "windows") as advance,
             accelerator.autocast(),
         ):
-            for views, _ in self.batches.plain([samples[number] for number in own]):
-                parts.append(self.network(views).double().softmax(1).cpu().numpy())
+            for views, labels in self.batches.plain([samples[number] for number in own]):
+                parts.append(window_results(self.network, views, labels))
                 advance(len(parts[-1]))
         return np.concatenate(accelerator.gather_for_metrics(parts, use_gather_object=True))
 

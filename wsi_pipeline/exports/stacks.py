@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..arrays import array_metadata, open_array, write_small
 from ..files import atomic, require_space
 from ..parallel import map_ahead
+from ..patches.settings import write_group
+from ..patches.store import PatchStore
 from ..progress import Progress
-from . import layout
-from .store import PatchStore
 
 _PER_SHARD = 16
 
@@ -21,15 +22,14 @@ def write_stacks(store: PatchStore, path: Path, workers: int, progress: Progress
         "Free some space, or read the patches in place with PatchStore.",
     )
     with atomic(path) as draft:
-        layout.write_group(draft, {"wsi": store.settings.model_dump(mode="json")})
-        layout.write_small(draft / "centres", store.centres)
+        write_group(draft, {"wsi": store.settings.model_dump(mode="json")})
+        write_small(draft / "centres", store.centres)
         arrays = {
-            size: layout.create_array(
+            size: open_array(
                 draft / str(size),
-                (count, size, size, 3),
-                "uint8",
-                (_PER_SHARD, size, size, 3),
-                (1, size, size, 3),
+                array_metadata(
+                    (count, size, size, 3), "uint8", (_PER_SHARD, size, size, 3), (1, size, size, 3)
+                ),
             )
             for size in store.sizes
         }
@@ -42,6 +42,6 @@ def write_stacks(store: PatchStore, path: Path, workers: int, progress: Progress
                 array[rows].write(windows[:, middle, middle]).result()
             return len(windows)
 
-        with progress("Exporting", count, "patches") as advance:
+        with progress(path.parent.name, count, "patches") as advance:
             for written in map_ahead(write_shards, range(0, count, _PER_SHARD), workers):
                 advance(written)

@@ -1,0 +1,1 @@
+"""A workspace's contents in other tools' formats."""

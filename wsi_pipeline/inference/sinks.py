@@ -1,0 +1,68 @@
+"""Where a model's outputs on a slide go: the table, the map of pixels, the embeddings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..exports.coordinates import Patching
+from ..files import atomic
+from ..geometry import Floats
+from ..models.card import Inputs
+from ..predictions import Predictions
+from .engine import Sink
+from .executors import Outputs
+from .sources import Plan
+
+
+def window_probabilities(probabilities: Floats) -> Floats:
+    """N×classes. A segmenter's window counts as much as its most suspect pixel."""
+    if probabilities.ndim == 2:
+        return probabilities
+    highest = probabilities.max((1, 2))
+    return np.column_stack([1 - highest, highest])
+
+
+def table_sink(table: Predictions) -> Sink:
+    def fill(numbers: list[int], outputs: Outputs) -> None:
+        table.probabilities[numbers] = window_probabilities(outputs.probabilities)
+
+    return fill
+
+
+@contextmanager
+def pixel_map_sink(path: Path, plan: Plan, inputs: Inputs) -> Iterator[Sink]:
+    from ..heatmaps.pixel_map import PixelMap
+    from .blending import Blender
+
+    with atomic(path) as draft:
+        target = PixelMap.create(draft, plan.frame, inputs.map_step)
+        blender = Blender(plan.windows, plan.frame.bounds, inputs.map_step, target.write)
+
+        def blend(numbers: list[int], outputs: Outputs) -> None:
+            for number, probabilities in zip(numbers, outputs.probabilities, strict=True):
+                blender.add(number, probabilities)
+
+        yield blend
+
+
+@contextmanager
+def features_sink(path: Path, patching: Patching, model: str) -> Iterator[Sink]:
+    """`features` and `coords`, as CLAM and TRIDENT read them. Rows are those of the table."""
+    with patching.file(path, patching.trident_attributes()) as file:
+
+        def features(width: int) -> Any:
+            if "features" not in file:
+                created = file.create_dataset("features", (len(patching.boxes), width), np.float32)
+                created.attrs.update(name=patching.name, encoder=model)
+            return file["features"]
+
+        def store(numbers: list[int], outputs: Outputs) -> None:
+            rows = features(outputs.embeddings.shape[1])
+            order = np.argsort(numbers)
+            rows[np.take(numbers, order)] = outputs.embeddings[order]
+
+        yield store
+        features(0)  # for a slide without tissue

@@ -1,0 +1,1 @@
+"""Results for a pathologist to look through: report.html and the viewer."""
