@@ -1,15 +1,20 @@
 """Generated slides, images and models that several test files use."""
 
 import csv
+import hashlib
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import tifffile
+
+from wsi_pipeline.slides.synthetic import SyntheticSlide
 
 WSI = Path(sys.executable).with_name("wsi")
 REAL_DATA = Path(os.environ.get("WSI_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -30,6 +35,45 @@ def wsi(*arguments, cwd=None, env=None):
         text=True,
         check=False,
     )
+
+
+def start_wsi(*arguments, cwd):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([WSI, *map(str, arguments)], cwd=cwd, **pipes)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+    return result
+
+
+def contents(workspace):
+    """A hash of every file, hidden ones too; less the timings and the OME-TIFF's random id."""
+    varying = rb'"seconds_\w+": [\d.]+|urn:uuid:[\w-]+'
+    return {
+        str(file.relative_to(workspace)): hashlib.sha1(
+            re.sub(varying, b"", file.read_bytes()) if file.suffix else file.read_bytes()
+        ).hexdigest()
+        for file in workspace.rglob("*")
+        if file.is_file()
+    }
+
+
+def annotated_drawing(number):
+    lesion = (0.35 + 0.05 * number, 0.5, 0.2, 0.25) if number % 2 else (9, 9, 0.1, 0.1)
+    return SyntheticSlide((2600, 2000), 0.7, number, lesion=lesion)
+
+
+def overwrite_predictions(file, probabilities_at):
+    """Give each window the probabilities that a function of its centre says."""
+    table = np.loadtxt(file, delimiter=",", skiprows=1, ndmin=2)
+    table[:, 4:] = [probabilities_at(x + w / 2, y + h / 2) for x, y, w, h in table[:, :4]]
+    header = file.read_text().splitlines()[0]
+    np.savetxt(file, table, "%.10g", ",", header=header, comments="", encoding="utf-8")
+    return table
 
 
 def rows_of(path):

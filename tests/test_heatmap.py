@@ -6,8 +6,8 @@ from PIL import Image
 
 from wsi_pipeline import heatmap, infer
 from wsi_pipeline.errors import UsageError
-from wsi_pipeline.heatmaps.overlay import COLOURS
-from wsi_pipeline.heatmaps.raster import Raster
+from wsi_pipeline.heatmaps.colours import SCALE
+from wsi_pipeline.heatmaps.raster import WindowRaster
 from wsi_pipeline.predictions import Predictions
 
 from .helpers import position_coded, write_tiff
@@ -17,14 +17,14 @@ def test_overlaps_are_averaged_and_gaps_stay_unscored():
     random = np.random.default_rng(0)
     corners = random.integers(-20, 150, (40, 2))
     boxes, tumour = np.hstack([corners, corners + 31]), random.random(40)
-    raster = Raster.stitch(Predictions(("a", "b"), boxes, np.column_stack([1 - tumour, tumour])))
+    raster = WindowRaster(Predictions(("a", "b"), boxes, np.column_stack([1 - tumour, tumour])))
     totals, counts = np.zeros((2, 220, 220))
     for (left, top, right, bottom), value in zip(boxes + 20, tumour, strict=True):
         totals[top:bottom, left:right] += value
         counts[top:bottom, left:right] += 1
     points = np.arange(-20, 200) + 0.5
     expected = totals / np.where(counts, counts, np.nan)
-    np.testing.assert_allclose(raster.sample(points, points, 1), expected, atol=1e-6)
+    np.testing.assert_allclose(raster.sample(points, points)[..., 1], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("mpp", [0.25, 0.2431, 0.34, 0.5])
@@ -52,7 +52,7 @@ def test_unscored_glass_does_not_look_like_probability_zero(slide_path, tiny_mod
     infer(slide_path, tmp_path, model=tiny_model)
     glass = np.asarray(Image.open(heatmap(output=tmp_path)[0].output))[5, 5]
     assert np.ptp(glass) == 0
-    assert np.ptp(COLOURS, axis=1).min() > 50
+    assert np.ptp(SCALE, axis=1).min() > 50
 
 
 def test_edited_predictions_and_unknown_classes_are_refused(slide_path, tiny_model, tmp_path):

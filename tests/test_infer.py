@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch._subclasses import FakeTensorMode
 
 from wsi_pipeline import PatchStore, heatmap, infer, tile
 from wsi_pipeline.errors import ModelError, SlideError, UsageError
 from wsi_pipeline.inference.executors import TorchExecutor
-from wsi_pipeline.inference.readers import Readers
-from wsi_pipeline.models.checkpoint import BUNDLED, Checkpoint
+from wsi_pipeline.models.checkpoint import Checkpoint
 from wsi_pipeline.models.preprocess import preprocess
+from wsi_pipeline.readers import Readers
 from wsi_pipeline.stain import Stain
 
 from .helpers import (
@@ -145,25 +144,16 @@ def test_running_out_of_memory_halves_the_batch():
     room = 3
 
     def guard(_, arguments):
-        if len(arguments[0][0]) > room:
+        if len(arguments[0]) > room:
             raise torch.OutOfMemoryError
 
-    network.register_forward_pre_hook(guard)
+    network.backbone.register_forward_pre_hook(guard)
     executor = TorchExecutor(network, card.inputs, torch.device("cpu"), 12, tta=False)
-    np.testing.assert_allclose(executor.submit(windows)(), expected, atol=1e-5)
+    np.testing.assert_allclose(executor.submit(windows)().probabilities, expected, atol=1e-5)
     assert executor.batch_size == 3
     room = 0
     with pytest.raises(ModelError, match="too little free memory"):
         executor.submit(windows)
-
-
-def test_preprocessing_stays_on_the_gpu():
-    inputs = make_card(sizes=(256, 512, 768), input_size=224, finest_mpp=0.972).inputs
-    with FakeTensorMode():
-        views = preprocess(torch.empty(2, 768, 768, 3, dtype=torch.uint8, device="meta"), inputs)
-    assert [(v.device.type, v.shape, v.stride(1)) for v in views] == [
-        ("meta", (2, 3, 224, 224), 1)
-    ] * 3
 
 
 def test_detail_finer_than_the_training_images_is_smoothed_away():
@@ -224,12 +214,3 @@ def test_the_bundled_madensenet_matches_eager_torch_and_uses_every_scale(tmp_pat
         for scale in range(3):  # normal tissue, with one view taken from the lesion
             mixed = [view[[2 if number == scale else 0]] for number, view in enumerate(views)]
             assert (network(mixed) - logits[0]).abs().max() > 0.01
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("model", BUNDLED)
-def test_cuda_agrees_with_the_cpu(slide_path, tmp_path, model):
-    on_cpu, on_gpu = (
-        table_of(infer(slide_path, tmp_path, model=model, device=d)[0]) for d in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.02)

@@ -7,11 +7,16 @@ import pytest
 import zarr
 
 from wsi_pipeline import Box, PatchDataset, PatchStore, export, tile
+from wsi_pipeline.cohort.folder import SlideFolder
+from wsi_pipeline.cohort.inputs import Entry
 from wsi_pipeline.errors import StoreError, UsageError
 from wsi_pipeline.patches.grid import Grid
 from wsi_pipeline.patches.windows import SlideImage
+from wsi_pipeline.progress import silent
 from wsi_pipeline.slides.synthetic import SyntheticSlide
 from wsi_pipeline.slides.tiff import TiffSlide
+from wsi_pipeline.stages.tile import Tiling
+from wsi_pipeline.stain import Stain
 
 from .helpers import position_code, position_coded, rows_of, texture, write_tiff
 
@@ -78,6 +83,30 @@ def test_plain_zarr_reads_the_same_pixels_losslessly(tmp_path):
     assert dataset["coordinateTransformations"][0]["scale"] == [1, 0.5, 0.5]
 
 
+def test_the_store_is_valid_ome_zarr(store):
+    from ome_zarr_models.v05 import Image
+
+    image = Image.from_zarr(zarr.open_group(store.path, mode="r"))
+    assert [axis.unit for axis in image.ome_attributes.multiscales[0].axes[1:]] == [
+        "micrometer"
+    ] * 2
+
+
+def test_a_jpeg_store_is_smaller_close_and_readable_by_zarr(store, slide_path, tmp_path):
+    from imagecodecs.zarr import register_codecs
+
+    def size(folder):
+        return sum(file.stat().st_size for file in folder.rglob("*"))
+
+    lossy = PatchStore(tile(slide_path, tmp_path, codec="jpeg")[0].output)
+    assert size(lossy.path) < size(store.path) / 3
+    patch, (x, y) = lossy[17][1], lossy.working_centres[17]
+    assert 0 < np.abs(patch.astype(int) - store[17][1]).mean() < 3
+    register_codecs(verbose=False)
+    theirs = zarr.open_group(lossy.path, mode="r")["0"][:, y - 256 : y + 256, x - 256 : x + 256]
+    np.testing.assert_allclose(np.moveaxis(theirs, 0, -1), patch, atol=1)
+
+
 def test_every_way_to_the_patches_agrees(store):
     workspace = store.path.parents[1]
     stacks = zarr.open_group(export(output=workspace)[0].output, mode="r")
@@ -115,6 +144,12 @@ def test_a_damaged_store_is_an_error(store, tmp_path, damage):
         list(PatchStore(copy))
 
 
+def tile_here(path, workspace, **grid):
+    """Without a reader process, in which a patched function would not be."""
+    stage = Tiling(0.5, Grid(**grid), Stain(), "lossless", force=False, workers=2)
+    return stage.tile_slide(Entry(path.stem, path), SlideFolder(workspace / path.stem), 2, silent)
+
+
 def test_each_source_tile_is_decoded_about_once(tmp_path, monkeypatch):
     path = SyntheticSlide((9001, 7001), 0.2431).write(tmp_path / "a.svs", tile=240)
     decoded, read_tile = Counter(), TiffSlide._read_tile
@@ -124,7 +159,7 @@ def test_each_source_tile_is_decoded_about_once(tmp_path, monkeypatch):
         return read_tile(self, level, box)
 
     monkeypatch.setattr(TiffSlide, "_read_tile", counting)
-    tile(path, tmp_path, workers=2)
+    tile_here(path, tmp_path)
     assert 500 < decoded.total() < 1.2 * len(+decoded)
 
 
@@ -135,24 +170,25 @@ def test_the_result_does_not_depend_on_the_number_of_workers(store, slide_path, 
 
 def test_a_failure_midway_leaves_the_earlier_store_whole(slide_path, tmp_path, monkeypatch):
     before = tile(slide_path, tmp_path)[0]
-    fill = SlideImage.fill
+    cell = SlideImage.cell
 
-    def failing(self, parts, *arguments):
-        if parts[0].top > 2048:
+    def failing(self, box):
+        if box.top > 2048:
             raise OSError("No space left on device")
-        fill(self, parts, *arguments)
+        return cell(self, box)
 
-    monkeypatch.setattr(SlideImage, "fill", failing)
-    assert "No space" in tile(slide_path, tmp_path, stride=256)[0].error
+    monkeypatch.setattr(SlideImage, "cell", failing)
+    with pytest.raises(OSError, match="No space"):
+        tile_here(slide_path, tmp_path, stride=256)
     assert len(list(PatchStore(before.output))) == before.patches
-    assert not list(before.output.parent.glob(".*"))
+    assert not list(before.output.parent.glob(".*draft*"))
 
 
 def test_lack_of_space_is_reported_before_any_pixel_is_written(slide_path, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**6))
-    monkeypatch.setattr(SlideImage, "fill", lambda *_: pytest.fail("the work was started"))
-    (outcome,) = tile(slide_path, tmp_path)
-    assert "the disk has 1 MB free" in outcome.error
+    monkeypatch.setattr(SlideImage, "cell", lambda *_: pytest.fail("the work was started"))
+    with pytest.raises(StoreError, match="the disk has 1 MB free"):
+        tile_here(slide_path, tmp_path)
     assert not (tmp_path / "node" / "patches.zarr").exists()
 
 

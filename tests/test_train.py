@@ -13,7 +13,7 @@ from wsi_pipeline.datasets.items import Item, read_labelled
 from wsi_pipeline.errors import DataError, UsageError
 from wsi_pipeline.inference import executors
 from wsi_pipeline.models.checkpoint import Checkpoint
-from wsi_pipeline.slides.synthetic import SyntheticSlide
+from wsi_pipeline.readers import Readers
 from wsi_pipeline.training import trainer
 from wsi_pipeline.training.batches import Batches, balanced_order
 from wsi_pipeline.training.optimise import rates_at
@@ -175,11 +175,14 @@ def test_training_and_inference_give_the_network_the_same_tensor(tmp_path, monke
     model, inputs = write_checkpoint(tmp_path / "m.safetensors", **shape), make_card(**shape).inputs
     item = Item("a", write_image(tmp_path / "in" / "a.png", texture((53, 50))), input_mpp=1.0)
     image = LooseImage.for_model(item, inputs)
-    batches = Batches(inputs, Start.resolve(model).recipe, torch.device("cpu"), 1)
-    ((trained_on, _),) = batches.plain([Sample(item, image, image.centres(inputs)[0], 0)])
+    with Readers(1) as readers:
+        batches = Batches(inputs, Start.resolve(model).recipe, torch.device("cpu"), readers)
+        ((trained_on, _),) = batches.plain([Sample(item, image, image.centres(inputs)[0], 0)])
     inferred_on = []
     monkeypatch.setattr(
-        executors.OnnxExecutor, "_logits", lambda _, v: inferred_on.extend(v) or torch.ones(1, 2)
+        executors.OnnxExecutor,
+        "_score",
+        lambda _, v: inferred_on.extend(v) or [torch.ones(1, 2)] * 2,
     )
     infer(output=tmp_path, model=model, images=tmp_path / "in", input_mpp=1.0, device="cpu")
     torch.testing.assert_close(inferred_on, trained_on, rtol=0, atol=0)
@@ -218,42 +221,26 @@ def test_a_misspelt_setting_is_refused(images, start, tmp_path, wrong, message):
         train(images, tmp_path / "run", model=start, **wrong)
 
 
-@pytest.fixture(scope="module")
-def slides(tmp_path_factory):
-    """A manifest of six annotated slides, two for each split."""
-    folder, lines = tmp_path_factory.mktemp("cohort"), ["path,label,split,annotation"]
-    for number in range(6):
-        positive = number % 2
-        lesion = (0.35 + 0.05 * number, 0.5, 0.2, 0.25) if positive else (9, 9, 0.1, 0.1)
-        drawing = SyntheticSlide((2600, 2000), 0.7, number, lesion=lesion)
-        drawing.write(folder / f"{number}.svs")
-        x, y = np.meshgrid(np.arange(4, 2600, 8), np.arange(4, 2000, 8))
-        write_image(folder / f"{number}.png", np.uint8(255) * drawing.in_lesion(x, y)[..., None])
-        split = ("train", "valid", "test")[number // 2]
-        lines.append(
-            f"{number}.svs,{('normal', 'tumor')[positive]},{split},{f'{number}.png' * positive}"
-        )
-    (folder / "slides.csv").write_text("\n".join(lines))
-    return folder / "slides.csv"
-
-
-def test_from_annotated_slides_to_a_checked_model(slides, tmp_path):
+def test_from_annotated_slides_to_a_checked_model(manifest, tmp_path):
     start, workspace = (
         write_checkpoint(tmp_path / "s.safetensors", sizes=(192,), input_size=48),
         tmp_path / "out",
     )
-    tile(slides.parent / "0.svs", workspace)
+    tile(manifest.parent / "0.svs", workspace)
     settings = {"model": start, "workspace": workspace, "patches_per_slide": 60, **QUICK}
-    (counted,) = train(slides, tmp_path / "run", dry_run=True, **settings)
+    (counted,) = train(manifest, tmp_path / "run", dry_run=True, **settings)
     assert counted.windows["train"] == {"normal": 120, "tumor": 60}
     assert not (tmp_path / "run").exists()
 
-    (run,) = train(slides, tmp_path / "run", epochs=5, **settings)
+    (run,) = train(manifest, tmp_path / "run", epochs=5, **settings)
     assert sorted(store.stem for store in (run.folder / "stores").iterdir()) == list("12345")
     infer(
-        [slides.parent / "4.svs", slides.parent / "5.svs"], workspace, model=run.folder, stride=160
+        [manifest.parent / "4.svs", manifest.parent / "5.svs"],
+        workspace,
+        model=run.folder,
+        stride=160,
     )
-    report = evaluate(slides, workspace, model=run.folder)
+    report = evaluate(manifest, workspace, model=run.folder)
     assert (report["unit"], report["seen"]) == ("window", {"train": 0, "valid": 0})
     assert report["auc"] > 0.98
     assert (report["slides"]["auc"], report["froc"]["score"], report["froc"]["lesions"]) == (
@@ -262,15 +249,17 @@ def test_from_annotated_slides_to_a_checked_model(slides, tmp_path):
         1,
     )
     assert json.loads((workspace / "5" / "run" / "summary.json").read_bytes())["stride"] == 160
-    (picture,) = explain(slides.parent / "5.svs", workspace, model=run.folder, top=2)
+    (picture,) = explain(manifest.parent / "5.svs", workspace, model=run.folder, top=2)
     assert picture == workspace / "5" / "run" / "explanation.png"
 
 
-def test_a_positive_slide_without_outlines_is_no_source_of_negatives(slides, tiny_model, tmp_path):
-    manifest = slides.with_name("unannotated.csv")
-    manifest.write_text(slides.read_text().replace("1.png", ""))
+def test_a_positive_slide_without_outlines_is_no_source_of_negatives(
+    manifest, tiny_model, tmp_path
+):
+    unannotated = manifest.with_name("unannotated.csv")
+    unannotated.write_text(manifest.read_text().replace("1.png", ""))
     with pytest.raises(DataError, match=r"1\.svs: is labelled tumor but has no outline"):
-        train(manifest, tmp_path / "run", model=tiny_model, dry_run=True)
+        train(unannotated, tmp_path / "run", model=tiny_model, dry_run=True)
 
 
 def test_the_middle_of_the_sizes_given_is_labelled_and_healthy_comes_first(images, tmp_path):
@@ -285,7 +274,7 @@ def test_the_middle_of_the_sizes_given_is_labelled_and_healthy_comes_first(image
     )
 
 
-def test_training_takes_a_slides_corrected_resolution_from_the_workspace(slides, tmp_path):
-    tile(slides.parent / "0.svs", tmp_path, input_mpp=0.35)
-    items = read_labelled(slides, None, Workspace(tmp_path)).items
+def test_training_takes_a_slides_corrected_resolution_from_the_workspace(manifest, tmp_path):
+    tile(manifest.parent / "0.svs", tmp_path, input_mpp=0.35)
+    items = read_labelled(manifest, None, Workspace(tmp_path)).items
     assert [item.input_mpp for item in items[:2]] == [0.35, None]
