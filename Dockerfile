@@ -1,20 +1,24 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.11.14-slim-bookworm AS build
+# cuda or cpu. torch's CUDA build brings its own libraries; the host supplies only the driver.
+ARG DEVICE=cuda
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY wsi_pipeline wsi_pipeline
 COPY cli cli
-# On Linux, torch's wheels bring their own CUDA libraries; the host supplies only the driver.
-RUN python -m venv /opt/wsi \
-    && /opt/wsi/bin/pip install --no-cache-dir --constraint constraints.txt . \
+RUN case "$DEVICE" in cuda) ;; cpu) export UV_TORCH_BACKEND=cpu ;; *) exit 2 ;; esac \
+    && python -m pip install --no-cache-dir uv==0.14.0 \
+    && python -m venv --without-pip /opt/wsi \
+    && uv pip install --python /opt/wsi --no-cache --compile-bytecode --constraint constraints.txt . \
     && HF_HOME=/opt/backbones /opt/wsi/bin/wsi models --download \
-    && chmod -R a+rX /opt/backbones
+    && chmod -R a+rwX /opt/backbones
 
-FROM python:3.11-slim-bookworm
+FROM python:3.11.14-slim-bookworm
 COPY --from=build /opt/wsi /opt/wsi
 COPY --from=build /opt/backbones /opt/backbones
-RUN useradd --create-home --uid 1000 wsi && install -d -o wsi /data
-ENV PATH=/opt/wsi/bin:$PATH HF_HOME=/opt/backbones
-USER wsi
+RUN useradd --uid 1000 wsi && install -d -o wsi /data
+# Under --user there may be no account, and so neither a name nor a home.
+ENV PATH=/opt/wsi/bin:$PATH HF_HOME=/opt/backbones HOME=/tmp USER=wsi
+USER 1000
 WORKDIR /data
 ENTRYPOINT ["wsi"]
 CMD ["--help"]

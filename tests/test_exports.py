@@ -101,7 +101,7 @@ def test_clam_and_trident_get_coordinates_and_each_patchs_own_features(case):
     network = Checkpoint.open(workspace.parent / "m.safetensors").load()
     expected = network.embed([views.permute(0, 3, 1, 2)]).detach()
     features = torch.load(clam.parents[1] / "pt_files" / "a.pt")
-    assert expected.std(0).max() > 0.02
+    assert expected.std(0).max() > 0.01  # several times the tolerance
     torch.testing.assert_close(features, expected, atol=2e-3, rtol=0)
 
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -24,12 +25,14 @@ def tiled(cohort, tmp_path_factory):
 
 def kill_at_seeded_moments(call, workspace, count, longest):
     """Each job goes on from the last one's wreck, and dies soon after it starts to write."""
+
+    def writes_or_ended(job, earlier):
+        return set(workspace.glob("*/.wsi-draft-*")) - earlier or job.poll() is not None
+
     moments, killed = random.Random(0), 0
     for _ in range(count):
         earlier, job = set(workspace.glob("*/.wsi-draft-*")), start_wsi(*call, cwd=workspace.parent)
-        wait_until(
-            lambda: set(workspace.glob("*/.wsi-draft-*")) - earlier or job.poll() is not None
-        )  # noqa: B023
+        wait_until(partial(writes_or_ended, job, earlier))
         time.sleep(moments.uniform(0, longest))
         job.kill()
         job.communicate()  # the pipes close only once its readers have ended too

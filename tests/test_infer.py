@@ -85,7 +85,7 @@ def test_a_store_that_does_not_suit_the_model_is_not_used(slide_path, tiny_model
     tile(shutil.copy(slide_path, moved), tmp_path, **other)
     assert source_of(infer(output=tmp_path, model=tiny_model)[0]) == "slide"
     moved.unlink()
-    assert "is gone" in infer(output=tmp_path, model=tiny_model)[0].error
+    assert "is gone" in infer(output=tmp_path, model=tiny_model, force=True)[0].error
 
 
 def test_a_slide_that_changed_is_read_again(tiny_model, tmp_path):

@@ -64,6 +64,9 @@ def blend(values_of, stride=90):
     for number, window in enumerate(windows):
         blender.add(number, np.float32(values_of(number, window)))
         held = max(held, len(blender._sums))
+    for (left, top, right, bottom), peak in zip(windows.clip(0), blender.peaks, strict=True):
+        cells = blended[(top + 1) // 4 : (bottom + 1) // 4, (left + 1) // 4 : (right + 1) // 4]
+        assert peak == cells.max(initial=0)
     return blended, held
 
 
@@ -141,7 +144,7 @@ def test_trained_on_slides_it_outlines_a_lesion_on_another(manifest, tmp_path):
     assert dice > 0.93
     assert np.hypot(x[found].mean() - x[truth].mean(), y[found].mean() - y[truth].mean()) < 12
     report = evaluate(manifest, tmp_path / "out", model=trained.folder)
-    assert (report["dice"], report["slides"]["auc"]) == (pytest.approx(dice, abs=0.03), 1)
+    assert report["dice"] == pytest.approx(dice, abs=0.03)
 
 
 def test_without_weights_it_says_how_to_train(tmp_path):

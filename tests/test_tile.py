@@ -93,8 +93,6 @@ def test_the_store_is_valid_ome_zarr(store):
 
 
 def test_a_jpeg_store_is_smaller_close_and_readable_by_zarr(store, slide_path, tmp_path):
-    from imagecodecs.zarr import register_codecs
-
     def size(folder):
         return sum(file.stat().st_size for file in folder.rglob("*"))
 
@@ -102,7 +100,8 @@ def test_a_jpeg_store_is_smaller_close_and_readable_by_zarr(store, slide_path, t
     assert size(lossy.path) < size(store.path) / 3
     patch, (x, y) = lossy[17][1], lossy.working_centres[17]
     assert 0 < np.abs(patch.astype(int) - store[17][1]).mean() < 3
-    register_codecs(verbose=False)
+    codecs = pytest.importorskip("imagecodecs.zarr", reason="zarr reads JPEG from Python 3.12 on")
+    codecs.register_codecs(verbose=False)
     theirs = zarr.open_group(lossy.path, mode="r")["0"][:, y - 256 : y + 256, x - 256 : x + 256]
     np.testing.assert_allclose(np.moveaxis(theirs, 0, -1), patch, atol=1)
 

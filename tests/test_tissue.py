@@ -126,7 +126,7 @@ def test_inference_keeps_to_the_users_mask_also_off_the_store(tmp_path, tiny_mod
     mask = write_image(tmp_path / "m.png", np.uint8([[[255] * 3, [0] * 3]]))
     tile(path, tmp_path / "out", mask=mask, stain="none")
     assert infer(path, tmp_path / "out", model=tiny_model)[0].patches == 4
-    assert tile(path, tmp_path / "out")[0].patches == 8
+    assert tile(path, tmp_path / "out", mask="auto")[0].patches == 8
     assert not (tmp_path / "out" / "a" / "tiny" / "predictions.csv").exists()
     with pytest.raises(UsageError, match="fits one slide"):
         tile([path, mask], tmp_path / "out", mask=mask)

@@ -184,7 +184,7 @@ def test_training_and_inference_give_the_network_the_same_tensor(tmp_path, monke
         "_score",
         lambda _, v: inferred_on.extend(v) or [torch.ones(1, 2)] * 2,
     )
-    infer(output=tmp_path, model=model, images=tmp_path / "in", input_mpp=1.0, device="cpu")
+    infer(output=tmp_path / "o", model=model, images=tmp_path / "in", input_mpp=1.0, device="cpu")
     torch.testing.assert_close(inferred_on, trained_on, rtol=0, atol=0)
 
 

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from .evaluation.plots import literal
 from .files import atomic
 from .geometry import Floats, Pixels
-from .inference.sinks import window_probabilities
 from .models.card import Inputs
 from .models.checkpoint import Checkpoint
 from .models.preprocess import preprocess
+from .predictions import window_probabilities
 
 _PANEL_INCHES = 2.2
 

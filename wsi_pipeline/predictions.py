@@ -79,5 +79,13 @@ class Predictions:
         return cls(classes, np.hstack([corners, corners + sizes]), table[:, 4:])
 
 
+def window_probabilities(probabilities: Floats) -> Floats:
+    """N×classes. A segmenter's N×H×W window counts as much as its most suspect pixel."""
+    if probabilities.ndim == 2:
+        return probabilities
+    highest = probabilities.max((1, 2)).clip(0, 1)
+    return np.column_stack([1 - highest, highest])
+
+
 def _header(classes: tuple[str, ...]) -> list[str]:
     return ["minx", "miny", "width", "height", *(f"prob_{name}" for name in classes)]

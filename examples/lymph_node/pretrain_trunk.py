@@ -26,9 +26,9 @@ from wsi_pipeline.models.layers import pool_first
 from wsi_pipeline.models.madensenet import MADenseNet
 from wsi_pipeline.models.network import Blueprint
 from wsi_pipeline.models.preprocess import preprocess
-from wsi_pipeline.parallel import worker_count
+from wsi_pipeline.training.optimise import has_bfloat16
 
-SEED, BATCH, RATE, HEAD_BATCHES = 0, 32, 3e-4, 8
+SEED, BATCH, RATE, HEAD_BATCHES = 0, 8, 1.5e-4, 30
 SMOOTHING = 0.1  # a tile's label speaks only of its middle, and 14,000 are soon learnt by heart
 CARD = Card(
     name="madensenet-trunk",
@@ -115,7 +115,7 @@ def fine_tune(trunk, head, batches, steps):
     )
     cross_entropy, recent = functional.binary_cross_entropy_with_logits, []
     for step, (view, tumour, tissue) in enumerate(islice(batches, steps), 1):
-        with torch.autocast("cuda", torch.bfloat16, enabled=view.is_cuda):
+        with torch.autocast(view.device.type, torch.bfloat16, has_bfloat16(view.device)):
             features = trunk(view)
         logits = head(features.float().permute(0, 2, 3, 1)).squeeze(-1)
         cells = cross_entropy(logits, smoothed(tumour / tissue.clamp(min=1e-3)), weight=tissue)
@@ -135,8 +135,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pcam", type=Path, help="folder with train/normal and train/tumor")
     parser.add_argument("output", type=Path)
-    parser.add_argument("--steps", type=int, default=800)
-    parser.add_argument("--workers", type=int, default=worker_count())
+    parser.add_argument("--steps", type=int, default=2400)
+    parser.add_argument("--workers", type=int, default=1)
     arguments = parser.parse_args()
 
     torch.manual_seed(SEED)

@@ -38,7 +38,6 @@ def local_cluster(workers: int) -> Any:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         worker_dashboard_address="127.0.0.1:0",
-        dashboard=False,
         memory_limit=0,  # or it would kill a worker for the GPU's pinned buffers
         silence_logs=logging.ERROR,
     )

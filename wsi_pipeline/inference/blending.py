@@ -1,6 +1,6 @@
 """A segmenter's overlapping windows, blended into one map."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import cv2
@@ -22,8 +22,14 @@ class Blender:
         """A cell of the map is `step` working pixels wide. `deliver` gets NaN under no window."""
         self._windows, self._deliver = windows / step, deliver
         self._bounds = Box(0, 0, -(-bounds.right // step), -(-bounds.bottom // step))
-        self._due = Counter(chunk for window in self._windows for chunk in self._chunks(window))
+        self._members: dict[Box, list[int]] = defaultdict(list)
+        for number, window in enumerate(self._windows):
+            for chunk in self._chunks(window):
+                self._members[chunk].append(number)
+        self._due = {chunk: len(numbers) for chunk, numbers in self._members.items()}
         self._sums: dict[Box, Floats] = {}
+        self.peaks = np.zeros(len(windows), np.float32)
+        """The map's highest value in each window, once all have been added."""
 
     def add(self, number: int, probabilities: Floats) -> None:
         window = self._windows[number]
@@ -44,9 +50,16 @@ class Blender:
             self._sums[chunk][shared.inside(chunk)] += weighted[shared.inside(box)]
             self._due[chunk] -= 1
             if not self._due[chunk]:
-                within = chunk.overlap(self._bounds)
-                total, weight = np.moveaxis(self._sums.pop(chunk)[within.inside(chunk)], 2, 0)
-                self._deliver(within, total / np.where(weight > 0, weight, np.nan))
+                self._finish(chunk)
+
+    def _finish(self, chunk: Box) -> None:
+        within = chunk.overlap(self._bounds)
+        total, weight = np.moveaxis(self._sums.pop(chunk)[within.inside(chunk)], 2, 0)
+        blended = total / np.where(weight > 0, weight, np.nan)
+        for number in self._members.pop(chunk):
+            part = self._cells(self._windows[number]).overlap(within)
+            self.peaks[number] = blended[part.inside(within)].max(initial=self.peaks[number])
+        self._deliver(within, blended)
 
     def _cells(self, window: Floats) -> Box:
         """Those whose centre lies in the window."""

@@ -9,31 +9,23 @@ import numpy as np
 
 from ..exports.coordinates import Patching
 from ..files import atomic
-from ..geometry import Floats
 from ..models.card import Inputs
-from ..predictions import Predictions
+from ..predictions import Predictions, window_probabilities
 from .engine import Sink
 from .executors import Outputs
 from .sources import Plan
 
 
-def window_probabilities(probabilities: Floats) -> Floats:
-    """N×classes. A segmenter's window counts as much as its most suspect pixel."""
-    if probabilities.ndim == 2:
-        return probabilities
-    highest = probabilities.max((1, 2))
-    return np.column_stack([1 - highest, highest])
-
-
 def table_sink(table: Predictions) -> Sink:
     def fill(numbers: list[int], outputs: Outputs) -> None:
-        table.probabilities[numbers] = window_probabilities(outputs.probabilities)
+        table.probabilities[numbers] = outputs.probabilities
 
     return fill
 
 
 @contextmanager
-def pixel_map_sink(path: Path, plan: Plan, inputs: Inputs) -> Iterator[Sink]:
+def pixel_map_sink(path: Path, table: Predictions, plan: Plan, inputs: Inputs) -> Iterator[Sink]:
+    """The table is filled from the finished map, so that the two never disagree."""
     from ..heatmaps.pixel_map import PixelMap
     from .blending import Blender
 
@@ -46,6 +38,7 @@ def pixel_map_sink(path: Path, plan: Plan, inputs: Inputs) -> Iterator[Sink]:
                 blender.add(number, probabilities)
 
         yield blend
+        table.probabilities[:] = window_probabilities(blender.peaks[:, None, None])
 
 
 @contextmanager

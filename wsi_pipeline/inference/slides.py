@@ -123,11 +123,11 @@ class Predictor:
         card = model.checkpoint.card
         boxes = plan.frame.to_level0(windows_around(plan.centres, model.inputs.labelled))
         table = Predictions.blank(card.classes, boxes)
-        sinks = [table_sink(table)]
-        if model.inputs.dense:
-            sinks.append(
-                drafts.enter_context(pixel_map_sink(results.pixel_map, plan, model.inputs))
-            )
+        sinks = [
+            drafts.enter_context(pixel_map_sink(results.pixel_map, table, plan, model.inputs))
+            if model.inputs.dense
+            else table_sink(table)
+        ]
         if self.embeddings:
             patching = Patching(entry.id, plan.frame, boxes, model.inputs.labelled, model.stride)
             sinks.append(drafts.enter_context(features_sink(results.features, patching, card.name)))

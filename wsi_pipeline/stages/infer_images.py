@@ -19,10 +19,10 @@ from ..geometry import Floats
 from ..heatmaps.overlay import outlined
 from ..inference.executors import Executor, choose_device, make_executor
 from ..inference.images import score_images
-from ..inference.sinks import window_probabilities
 from ..models.card import Card
 from ..parallel import worker_count
 from ..pictures import save_image
+from ..predictions import window_probabilities
 from ..progress import Progress
 from ..slides.image import read_image
 from ..tables import write_table

@@ -18,6 +18,7 @@ from ..parallel import worker_count
 from ..progress import Progress, silent
 from ..readers import Readers, readers_to_feed
 from ..training.folds import summarise_folds
+from ..training.optimise import has_bfloat16
 from ..training.recipe import read_recipe_file
 from ..training.samples import Sampler
 from ..training.session import Session
@@ -101,12 +102,9 @@ def _accelerator(device: str) -> Accelerator:
     chosen = choose_device(device)
     # The others wait while the first process tiles the whole cohort.
     patience = [InitProcessGroupKwargs(timeout=timedelta(days=2))]
-    if chosen.type == "cpu":
+    if on_cpu := chosen.type == "cpu":
         torch.set_flush_denormal(True)  # pretrained weights hold many, and they are slow
-        return Accelerator(cpu=True, kwargs_handlers=patience)
-    if chosen.index is not None:
+    elif chosen.index is not None:
         torch.cuda.set_device(chosen)
-    return Accelerator(
-        mixed_precision="bf16" if torch.cuda.is_bf16_supported(False) else "fp16",
-        kwargs_handlers=patience,
-    )
+    precision = "bf16" if has_bfloat16(chosen) else "no" if on_cpu else "fp16"
+    return Accelerator(cpu=on_cpu, mixed_precision=precision, kwargs_handlers=patience)

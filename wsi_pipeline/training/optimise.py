@@ -1,4 +1,4 @@
-"""Optimisers and learning-rate schedules."""
+"""Optimisers, learning-rate schedules and precision."""
 
 import math
 from fnmatch import fnmatchcase
@@ -13,6 +13,13 @@ _MOMENTUM = 0.9
 _COSINE_FLOOR = 0.01
 _POLYNOMIAL_POWER = 0.9
 _PLATEAU_FACTOR, _PLATEAU_PATIENCE = 0.1, 5
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In its hardware. Emulated, it is slower than full precision."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
