@@ -5,7 +5,6 @@ python benchmarks/gpu.py SCRATCH_FOLDER [--slides 24]
 
 import argparse
 import json
-import shutil
 import sys
 from pathlib import Path
 
@@ -26,8 +25,8 @@ def main():
     workspace, log = scratch / "out", scratch / "log"
     slides = cohort(scratch, "20x-large", arguments.slides)
 
-    shutil.rmtree(workspace, ignore_errors=True)
-    ours = run([WSI, "run", slides, "--model=madensenet", "--device=cuda", "-o", workspace], log)
+    call = [WSI, "run", slides, "--model=madensenet", "--device=cuda", "-o", workspace]
+    ours = run(call, log, workspace)
     summaries = [json.loads(file.read_bytes()) for file in workspace.glob("*/*/summary.json")]
     triplets, computing, waiting = (
         sum(summary[key] for summary in summaries)

@@ -11,9 +11,12 @@ from wsi_pipeline.slides.synthetic import SyntheticSlide
 
 SLIDES = {  # the drawing, the tiles' side, and the levels
     "small": (SyntheticSlide((3_001, 2_203), 0.499), 240, (1, 4)),
+    "all-tissue": (SyntheticSlide((8_960, 6_720), 0.5, node=(0.5, 0.5, 9, 9)), 256, (1, 4, 16)),
+    "20x-tenth": (SyntheticSlide((14_139, 10_440), 0.499), 256, (1, 4, 16)),
     "20x-medium": (SyntheticSlide((21_011, 15_493), 0.499), 256, (1, 4, 16)),
     "20x": (SyntheticSlide((44_711, 33_013), 0.499), 256, (1, 4, 16, 32)),
     "20x-large": (SyntheticSlide((80_021, 60_013), 0.499), 256, (1, 4, 16, 64)),
+    "huge": (SyntheticSlide((100_000, 100_000), 0.499), 512, (1, 4, 16, 64)),
     "40x": (SyntheticSlide((43_133, 31_801), 0.2431), 240, (1, 4, 16, 32)),  # no 20× level
     "40x-full-pyramid": (SyntheticSlide((43_133, 31_801), 0.2263), 512, (1, 2, 4, 8, 16, 32)),
 }
@@ -31,12 +34,14 @@ def slide(folder, name):
     return drawing.write(path, tile, levels)
 
 
-def cohort(folder, name, count):
-    """Links to one slide under `count` names."""
+def cohort(folder, name, count, distinct=False):
+    """One slide under `count` names: as links, or as copies that each end in other bytes."""
     source, members = slide(folder, name), folder / f"{count}-of-{name}"
     members.mkdir(exist_ok=True)
     for number in range(count):
-        if not (link := members / f"{number}.svs").exists():
+        if distinct:
+            (members / f"{number}.svs").write_bytes(source.read_bytes() + b"%d" % number)
+        elif not (link := members / f"{number}.svs").exists():
             os.link(source, link)
     return members
 

@@ -13,11 +13,12 @@ from PIL import Image, ImageCms
 from wsi_pipeline import Box, PatchStore, info, open_slide, tile
 from wsi_pipeline.errors import SlideError
 from wsi_pipeline.geometry import Frame
+from wsi_pipeline.slides import jpeg2000
 from wsi_pipeline.slides.base import shrink
 from wsi_pipeline.slides.openslide import OpenSlideSlide
 from wsi_pipeline.slides.resample import Resampled
 
-from .helpers import position_code, position_coded, texture, write_tiff
+from .helpers import position_code, position_coded, real, texture, write_tiff
 
 PIXELS = texture((700, 500))
 WHOLE = Box(0, 0, 700, 500)
@@ -83,6 +84,50 @@ def test_both_kinds_of_aperio_jpeg_2000(tmp_path, compression):
         read(tmp_path / "a.svs"), read(tmp_path / "a.svs", OpenSlideSlide)
     )
     assert np.abs(read(tmp_path / "a.svs").astype(int) - PIXELS).max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("options", "quick"),
+    [
+        ({}, True),
+        ({"irreversible": True, "mct": 1, "progression": "RPCL", "quality_layers": [4, 1]}, True),
+        ({"quality_layers": [40, 1]}, False),
+        ({"progression": "CPRL"}, False),
+        ({"num_resolutions": 1}, False),
+        ({"tile_size": (128, 128)}, False),
+        ({"precinct_size": (64, 64)}, False),
+    ],
+)
+@pytest.mark.parametrize("mpp", [0.5, 1.0])
+def test_jpeg_2000_at_half_size_keeps_every_pixel_in_place(tmp_path, options, quick, mpp):
+    def encoded(pixels):
+        Image.fromarray(pixels).save(tmp_path / "t.j2k", **options)
+        return (tmp_path / "t.j2k").read_bytes()
+
+    tiles = [encoded(own) for own in tiles_of(position_coded((512, 512), 0.25))]
+    layout = {"shape": (512, 512, 3), "dtype": "u1", "tile": (256, 256), "photometric": "rgb"}
+    tifffile.imwrite(tmp_path / "a.tif", iter(tiles), compression=33005, **layout)
+    with open_slide(tmp_path / "a.tif", 0.25) as slide:
+        frame = slide.frame(mpp)
+        found = Resampled(slide, frame).read(frame.bounds).astype(int)
+    errors = np.abs(found - position_coded(frame.bounds[2:], mpp))
+    assert errors.mean() < 0.6  # half a source pixel's shift would give 0.9
+    assert errors.max() <= 4
+    assert (jpeg2000.decode_halved(tiles[0]) is not None) == quick
+
+
+def test_real_jpeg_2000_with_subsampled_chroma_is_read_directly():
+    path = real("slides/ihc-fragments-jp2k.svs")
+    with open_slide(path) as direct, OpenSlideSlide(path) as general:
+        assert direct.reader != general.reader
+        row, column = np.unravel_index(
+            np.argmax((page := direct._pages[0]).databytecounts), page.chunked[:2]
+        )
+        box = Box.square(512 * int(column), 512 * int(row), 512)
+        expected = general.read(box)
+        assert np.abs(direct.read(box).astype(int) - expected).max() <= 1
+        half = direct.read(Box(*np.array(box) // 2), direct.levels[0].halved())
+    assert np.abs(half.astype(int) - shrink(expected, 2)).mean() < 4  # on the busiest tile
 
 
 def test_rgb_jpeg_tiles_without_any_hint_of_their_colour_space(tmp_path):

@@ -22,15 +22,18 @@ log = logging.getLogger(__name__)
 
 
 def open_session(checkpoint: Checkpoint) -> Any:
+    return session_of(_cached_export(checkpoint))
+
+
+def session_of(graph: Path | bytes) -> Any:
+    """Each call to it runs on the caller's thread alone."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; it is on by default
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(
-        _cached_export(checkpoint), options, ["CPUExecutionProvider"]
-    )
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def _cached_export(checkpoint: Checkpoint) -> Path | bytes:

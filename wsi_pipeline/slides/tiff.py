@@ -15,6 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from ..errors import SlideError
 from ..geometry import Box, Pixels, white
 from ..remote import Location, Remote
+from . import jpeg2000
 from .base import Level, Slide, shrink, true_downsample
 from .colour import as_rgb, not_rgb
 from .scenes import choose_scene, unless_placeholder
@@ -29,6 +30,7 @@ _EXACT_CODECS = {
     COMPRESSION.JPEG2000,
     COMPRESSION.APERIO_JP2000_RGB,
 }
+_JPEG_2000 = (COMPRESSION.APERIO_JP2000_RGB, COMPRESSION.APERIO_JP2000_YCBC)
 _DEPTHS = ((np.uint8, 8), (np.uint16, 16))
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
@@ -118,9 +120,11 @@ class TiffSlide(Slide):
             if not all(page.databytecounts[segment] for segment in segments):
                 return white(tile)  # the scanner skipped it
             if page.compression == COMPRESSION.JPEG:
-                pixels = _decode_jpeg(self._bytes(page, index), page, level.shrink)
+                pixels = _decode_jpeg(_bytes(page, index), page, level.shrink)
+            elif (half := self._halved(page, index, level)) is not None:
+                pixels = shrink(half, level.shrink // 2)
             else:
-                samples = np.dstack([page.decode(self._bytes(page, s), s)[0][0] for s in segments])
+                samples = np.dstack([page.decode(_bytes(page, s), s)[0][0] for s in segments])
                 premultiplied = page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
                 pixels = shrink(as_rgb(samples, premultiplied), level.shrink)
         except (ValueError, RuntimeError, IndexError) as error:
@@ -130,15 +134,21 @@ class TiffSlide(Slide):
             raise self._corrupt(level, tile, "it is too small")
         return pixels
 
-    def _bytes(self, page: Any, segment: int) -> bytes:
-        handle = self._file.filehandle
-        with handle.lock:
-            handle.seek(page.dataoffsets[segment])
-            return handle.read(page.databytecounts[segment])
+    @staticmethod
+    def _halved(page: Any, index: int, level: Level) -> Pixels | None:
+        wanted = level.shrink > 1 and page.compression in _JPEG_2000
+        return jpeg2000.decode_halved(_bytes(page, index)) if wanted else None
 
     def close(self) -> None:
         super().close()
         self._file.close()
+
+
+def _bytes(page: Any, segment: int) -> bytes:
+    handle = page.parent.filehandle
+    with handle.lock:
+        handle.seek(page.dataoffsets[segment])
+        return bytes(handle.read(page.databytecounts[segment]))
 
 
 def _exact(page: Any) -> bool:
@@ -146,6 +156,9 @@ def _exact(page: Any) -> bool:
     if page.compression == COMPRESSION.JPEG:
         colours = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
         samples = (page.axes, page.samplesperpixel, page.bitspersample) == ("YXS", 3, 8)
+    elif page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        largest = int(np.argmax(page.databytecounts))
+        colours = samples = jpeg2000.has_subsampled_chroma(_bytes(page, largest))
     else:
         colours = page.photometric == PHOTOMETRIC.RGB and page.compression in _EXACT_CODECS
         samples = page.samplesperpixel in (3, 4) and (page.dtype, page.bitspersample) in _DEPTHS
