@@ -14,7 +14,11 @@ function choose(row) {
   const slider = detail.querySelector(".opacity");
   if (!slider) return;
   slider.value = opacity;
-  slider.oninput = () => (detail.querySelector(".layer").style.opacity = opacity = slider.value);
+  const [slide, layer] = detail.querySelectorAll(".stack img");
+  slider.oninput = () => {
+    layer.style.opacity = opacity = slider.value;
+    slide.style.filter = `grayscale(${Math.min(2 * opacity, 1)})`; // the stain would tint the scale
+  };
   slider.oninput();
 }
 
