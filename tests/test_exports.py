@@ -161,3 +161,17 @@ def test_the_example_feeds_a_store_into_a_model(cohort, tmp_path, monkeypatch, c
     rows = np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
     assert rows[:, :2].tolist() == [[x, y] for y in (256, 768) for x in (256, 768, 1280)]
     assert 0 < rows[:, 2].min() < rows[:, 2].max() < 1
+
+
+def test_a_new_export_leaves_nothing_of_the_old(cohort, tiny_model, tmp_path):
+    tile(cohort / "a.tif", tmp_path, stride=256)
+    for label, embeddings in enumerate((True, False)):
+        infer(output=tmp_path, model=tiny_model, embeddings=embeddings, force=True)
+        row = np.eye(2)[label]
+        overwrite_predictions(tmp_path / "a/tiny/predictions.csv", lambda x, y, row=row: row)
+        classes, _ = (export(output=tmp_path, format=f)[0].output for f in ("png", "trident"))
+        assert [folder.name for folder in classes.iterdir()] == [("normal", "tumor")[label]]
+        assert any(tmp_path.glob("exports/trident/tiny/*/features_tiny/a.h5")) == embeddings
+    assert [
+        export(output=tmp_path, format="clam", model=m)[0].patches for m in (None, "store")
+    ] == [6, 20]

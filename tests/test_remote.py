@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from wsi_pipeline import Box, heatmap, open_slide, run
+from wsi_pipeline import Box, PatchStore, heatmap, open_slide, run, tile
 from wsi_pipeline.cohort.inputs import find_slides
-from wsi_pipeline.errors import SlideError
+from wsi_pipeline.errors import SlideError, UsageError
 from wsi_pipeline.remote import locate
 
 from .helpers import contents, rows_of, texture, write_image, wsi
@@ -137,3 +137,21 @@ def test_credentials_reach_the_server_and_nothing_else(server, tiny_model, tmp_p
     files = [file for file in workspace.rglob("*") if file.is_file()]
     assert not [file for file in files if SECRET.encode() in file.read_bytes()]
     assert [outcome.status for outcome in heatmap(output=workspace, threshold=0.9)] == ["ok"] * 2
+
+
+@pytest.mark.parametrize(
+    "address",
+    [f"gs://b/a.svs?sig={SECRET}", f"https://me:{SECRET}/x@h/a.svs", f"https://me:{SECRET}#@h/a"],
+)
+def test_an_unusable_address_is_refused_without_being_repeated(address):
+    with pytest.raises(UsageError) as refusal:
+        find_slides(address)
+    assert SECRET not in str(refusal.value)
+
+
+def test_another_query_does_not_replace_a_slides_results(server, tmp_path):
+    (first,) = tile(f"http://{server.host}/bucket/a.tif?id=1", tmp_path / "out")
+    shutil.copy(server.root / "bucket" / "f.tif", server.root / "bucket" / "a.tif")
+    (second,) = tile(f"http://{server.host}/bucket/a.tif?id=2", tmp_path / "out")
+    assert "Give ids in a manifest" in second.error
+    assert len(PatchStore(first.output)) == first.patches

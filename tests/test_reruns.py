@@ -1,7 +1,9 @@
 """What is skipped, what is redone, and what is never touched."""
 
 import json
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -114,3 +116,30 @@ def test_good_truncated_good(cohort, tiny_model, tmp_path):
     outcomes = run(slides, tmp_path / "wsi-out", model=tiny_model)
     assert [outcome.skipped for outcome in outcomes] == [True, False, True]
     assert {row["status"] for row in rows_of(tmp_path / "wsi-out" / "slides.csv")} == {"ok"}
+
+
+def test_predictions_from_a_jpeg_store_give_way_to_exact_ones(slide, tiny_model, tmp_path):
+    found = []
+    for codec in ("jpeg", "jpeg", "lossless"):
+        tile(slide, tmp_path / "out", codec=codec)
+        (outcome,) = infer(output=tmp_path / "out", model=tiny_model)
+        found.append((outcome.skipped, outcome.summary.read_from))
+    assert found == [(False, "jpeg store"), (True, "jpeg store"), (False, "store")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_slides_that_cannot_even_be_noted_fail_alone_and_are_listed(slide, tmp_path):
+    others = [shutil.copy(slide, tmp_path / os.fsdecode(name)) for name in (b"b\xfc.tif", b"c.tif")]
+    write_image(tmp_path / "out" / "c" / "mine.png", texture((9, 9)))
+    tile([*others, slide], tmp_path / "out")
+    rows = rows_of(tmp_path / "out" / "slides.csv")
+    assert [row["id"] + row["status"] for row in rows] == ["aok", "b?failed", "cfailed"]
+    assert "not UTF-8" in rows[1]["error"]
+
+
+def test_the_table_follows_a_heatmaps_failure_and_its_repair(slide, tiny_model, tmp_path):
+    table = infer(slide, tmp_path / "out", model=tiny_model)[0].output
+    for content, status in (("minx\n", "failed"), (table.read_text(), "ok")):
+        table.write_text(content)
+        heatmap(output=tmp_path / "out")
+        assert rows_of(tmp_path / "out" / "slides.csv")[0]["status"] == status

@@ -23,3 +23,8 @@ class ModelError(WsiError):
 
 class DataError(WsiError):
     """A table, an annotation or a set of labels cannot be used."""
+
+
+def printable(text: str) -> str:
+    """With "?" for each byte of a file's name that is not UTF-8."""
+    return text.encode(errors="replace").decode()

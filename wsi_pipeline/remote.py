@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 from urllib.parse import unquote
 
-from .errors import SlideError
+from .errors import SlideError, UsageError
 
 _ADDRESS = re.compile(
     # A secret key may hold slashes, so for S3 a user with a colon reaches up to the "@".
@@ -24,6 +24,8 @@ _ADDRESS = re.compile(
     r"(?P<place>[^?]*)(?P<query>\?.*)?",
     re.I | re.S,
 )
+_SCHEME = re.compile(r"[a-z][\w+.-]+://", re.I)
+_HOST = re.compile(r"([\w.-]+|\[[\w:]+\])(:\d+)?(/|$)")
 _HIDDEN = "…"
 _BLOCK, _BLOCKS_KEPT = 2**18, 128  # bytes; a block is a dozen tiles
 
@@ -47,6 +49,10 @@ class Remote:
     @property
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix
+
+    @property
+    def has_query(self) -> bool:
+        return bool(self._parts[3])
 
     def absolute(self) -> Self:
         return self
@@ -129,8 +135,12 @@ class Remote:
                 key, _, secret = map(unquote, user.partition(":"))
                 yield fsspec.filesystem("s3", key=key or None, secret=secret or None), place + query
             else:
+                from aiohttp import ClientTimeout
+
+                # By default a download would be cut off after five minutes.
+                patient = {"timeout": ClientTimeout(sock_connect=60, sock_read=300)}
                 # Encoded as given, or a signature would no longer fit.
-                system = fsspec.filesystem("https", encoded=bool(query))
+                system = fsspec.filesystem("https", encoded=bool(query), client_kwargs=patient)
                 yield system, self.address
             return
         except Exception as error:  # each file system has its own, and they quote the address
@@ -176,4 +186,13 @@ Location = Path | Remote
 def locate(given: str | Location) -> Location:
     if not isinstance(given, str):
         return given
-    return Remote(given) if _ADDRESS.fullmatch(given) else Path(given)
+    if not (scheme := _SCHEME.match(given)):
+        return Path(given)
+    found = _ADDRESS.fullmatch(given)
+    # A password with a bare / ? or # passes for a host's port, and would be shown as one.
+    if not (found and _HOST.match(found["place"])):
+        raise UsageError(
+            f"An address that starts with {scheme[0]} cannot be used. Give an s3:// or https://"
+            " one, with any password percent-encoded."
+        )
+    return Remote(given)

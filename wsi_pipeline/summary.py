@@ -57,7 +57,7 @@ class Summary(Request):
     top_patches: list[Spot]
     """The rows of top-patches.jpg."""
     findings: Findings | None = None
-    read_from: Literal["store", "slide"]
+    read_from: Literal["slide", "store", "jpeg store"]
     device: str
     seconds_preparing: float
     seconds_waiting_for_pixels: float

@@ -47,6 +47,8 @@ class Row:
     def path(self, column: str) -> Path | None:
         """Relative paths start at the table's folder."""
         value = self.text(column)
+        if value and "://" in value:  # not quoted, since it may hold credentials
+            raise self.error(f"its {column} cannot be an address. Download the file first.")
         return self.file.parent / Path(value.replace("\\", "/")).expanduser() if value else None
 
     def error(self, problem: str) -> DataError:

@@ -28,7 +28,7 @@ from ..geometry import Frame, Pixels
 from ..models.checkpoint import Checkpoint
 from ..patches.survey import Survey
 from ..pictures import save_image, thumbnail
-from ..remote import locate
+from ..remote import Remote, locate
 from ..summary import Summary
 from ..tables import same_name
 from ..tissue import TissueMask
@@ -153,6 +153,12 @@ class SlideFolder:
         """Record a slide. Outputs made from other pixels, or at another scale, are deleted."""
         old = self.record()
         if old and (old.source, old.frame.slide_mpp) != (survey.source, survey.frame.slide_mpp):
+            queried = isinstance(entry.path, Remote) and entry.path.has_query
+            if queried and old.source.slide != survey.source.slide:
+                raise StoreError(
+                    f"{entry.path}: differs from the slide in {self.path}, and only its query may"
+                    " tell them apart. Give ids in a manifest, or delete that folder."
+                )
             log.warning("%s: the slide, its scale or its mask changed; dropping results", entry.id)
             old = None
         if old is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import SlideError, UsageError
+from ..errors import SlideError, UsageError, printable
 from ..files import Fingerprints, fingerprint
 from ..geometry import Frame
 from ..remote import Location, Remote, locate
@@ -38,6 +38,8 @@ class Entry:
     input_mpp: float | None = None
     mask: Path | None = None
     """The user's own tissue mask."""
+    fallback_mpp: float | None = None
+    """One value given for many slides serves only those that lack a believable one."""
 
     def __post_init__(self) -> None:
         require_plausible(f"{self.path}: its --input-mpp", self.input_mpp)
@@ -60,7 +62,8 @@ Slides = str | Location | Iterable[str | Location | Entry]
 
 
 def slide_id(path: Location) -> str:
-    return _SLIDE_SUFFIX.sub("", path.resolve().name if path.name in ("", "..") else path.name)
+    name = path.resolve().name if path.name in ("", "..") else path.name
+    return printable(_SLIDE_SUFFIX.sub("", name))
 
 
 def as_locations(paths: Paths) -> list[Location]:
@@ -106,6 +109,8 @@ def with_mask(entries: list[Entry], mask: str | Path | None) -> list[Entry]:
     """The mask "auto" gives up the ones that a workspace remembers."""
     if mask is None:
         return entries
+    if isinstance(locate(mask), Remote):
+        raise UsageError("--mask cannot be an address. Download the mask first.")
     if mask == "auto":
         return [replace(entry, mask=None) for entry in entries]
     if len(entries) > 1:
@@ -114,23 +119,25 @@ def with_mask(entries: list[Entry], mask: str | Path | None) -> list[Entry]:
 
 
 def state_mpp(entries: list[Entry], input_mpp: float | None) -> list[Entry]:
+    require_plausible("--input-mpp", input_mpp)
     if input_mpp is None:
         return entries
     if len(entries) == 1:
         return [replace(entries[0], input_mpp=input_mpp)]
-    return [_fill_in_mpp(entry, input_mpp) for entry in entries]
+    return [own if own.input_mpp else replace(own, fallback_mpp=input_mpp) for own in entries]
 
 
-def _fill_in_mpp(entry: Entry, input_mpp: float) -> Entry:
-    """One value for many slides serves only those that lack a believable one."""
-    if entry.input_mpp:
+def settle_mpp(entry: Entry) -> Entry:
+    """Open the slide to see whether it needs its fallback."""
+    fallback, entry = entry.fallback_mpp, replace(entry, fallback_mpp=None)
+    if not (fallback and entry.path.exists()):
         return entry
-    try:
-        with open_slide(entry.path) as slide:
+    with open_slide(entry.path) as slide:
+        try:
             own = slide.mpp[0]
-    except SlideError:
-        return replace(entry, input_mpp=input_mpp)
-    if not math.isclose(own, input_mpp, rel_tol=0.05):
+        except SlideError:
+            return replace(entry, input_mpp=fallback)
+    if not math.isclose(own, fallback, rel_tol=0.05):
         log.warning(
             "%s: keeps its own %.4g µm/px. To override that, name it alone, or in a manifest with"
             " an input_mpp column",

@@ -36,8 +36,14 @@ def process(
         log.info("Shard %s has no slides", shard)
         return []
     done: dict[Entry, list[Outcome]] = {}
+
+    def refresh() -> None:
+        failed = [own for found in done.values() for own in found if own.status == "failed"]
+        if done:
+            workspace.refresh(stage.reported, failed if stage.noted else ())
+
     with ExitStack() as stack:
-        stack.callback(lambda: workspace.refresh(stage.reported) if done else None)
+        stack.callback(refresh)
         if scheduler or (len(entries) > 1 and stage.gpus() > 1):
             from .cluster import on_cluster
 
@@ -45,10 +51,8 @@ def process(
         else:
             attempts = stack.enter_context(_here(stage, workspace, len(entries), progress))
         overall = progress if len(entries) > 1 else silent
-        advance, refreshed = (
-            stack.enter_context(overall("All", len(entries), "slides")),
-            time.monotonic(),
-        )
+        advance = stack.enter_context(overall("All", len(entries), "slides"))
+        refreshed = time.monotonic()
         for wait in (False, True):
             left = [entry for entry in entries if entry not in done]
             if wait and left:
@@ -61,7 +65,7 @@ def process(
                     log.error("%s", message)
                 advance(1)
                 if time.monotonic() - refreshed > _SECONDS_BETWEEN_REFRESHES:
-                    workspace.refresh(stage.reported)
+                    refresh()
                     refreshed = time.monotonic()
     return [outcome for entry in entries for outcome in done[entry]]
 

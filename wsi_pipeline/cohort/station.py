@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from filelock import Timeout
 
-from ..errors import ModelError, UsageError, WsiError
+from ..errors import ModelError, UsageError, WsiError, printable
 from ..progress import Advance, Progress
 from ..readers import StoppedError
 from ..remote import Remote
@@ -122,4 +122,4 @@ class Station:
 
 
 def failures(stage: Stage, entry: Entry, message: str) -> list[Outcome]:
-    return [Outcome(entry.id, model, "failed", error=message) for model in stage.models]
+    return [Outcome(entry.id, model, "failed", error=printable(message)) for model in stage.models]

@@ -1,5 +1,7 @@
 """The workspace: a folder a slide, and slides.csv and report.html over all of them."""
 
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +13,7 @@ from ..files import fingerprint, sweep_drafts
 from ..remote import Remote, locate
 from .folder import SlideFolder
 from .inputs import Entry, Slides, find_slides, state_mpp
-from .outcome import COLUMNS, write_outcomes
+from .outcome import COLUMNS, Outcome, write_outcomes
 
 DEFAULT_WORKSPACE = Path("wsi-out")
 _REPORT_MARK = b'<meta name="generator" content="wsi-pipeline">'
@@ -28,7 +30,8 @@ class Workspace:
         return SlideFolder(self.path / slide_id)
 
     def folders(self) -> list[SlideFolder]:
-        return [SlideFolder(path) for path in sorted(self.path.glob("[!.]*/"))]
+        paths = sorted(self.path.glob("[!.]*/"))
+        return [SlideFolder(path) for path in paths if os.access(path, os.X_OK)]  # not lost+found
 
     def select(self, inputs: Slides, input_mpp: float | None = None) -> list[Entry]:
         """The slides named, or else all that are here, with their remembered scales and masks."""
@@ -53,12 +56,17 @@ class Workspace:
                     " another workspace with -o."
                 )
 
-    def refresh(self, report: bool = False) -> None:
-        """Rewrite slides.csv from the folders; and report.html, if it is there or asked for."""
+    def refresh(self, report: bool = False, failures: Sequence[Outcome] = ()) -> None:
+        """Rewrite slides.csv from the folders; and report.html, if it is there or asked for.
+
+        `failures` are listed even if their folder could not take note of them.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".wsi-lock", preserve_lock_file=True):
             sweep_drafts(self.path)
             outcomes = [outcome for folder in self.folders() for outcome in folder.outcomes()]
+            rows = {(own.id, own.model): own for own in (*outcomes, *failures)}
+            outcomes = [rows[key] for key in sorted(rows)]
             write_outcomes(self.table, outcomes)
             if report or self.report.exists():
                 from ..review.report import write_report

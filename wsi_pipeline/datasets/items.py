@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tifffile
 
-from ..cohort.inputs import Entry, manifest_entry
+from ..cohort.inputs import Entry, manifest_entry, settle_mpp
 from ..cohort.workspace import Workspace
 from ..errors import DataError, UsageError
 from ..files import fingerprint
@@ -110,7 +110,7 @@ def read_labelled(source: Path, input_mpp: float | None, workspace: Workspace) -
                 raise DataError(f"{source}: lists one slide twice. Delete one of its rows.")
             items = [
                 replace(i, input_mpp=e.input_mpp, mask=e.mask)
-                for i, e in zip(items, entries, strict=True)
+                for i, e in zip(items, map(settle_mpp, entries), strict=True)
             ]
         else:
             items = [replace(item, input_mpp=item.input_mpp or input_mpp) for item in items]

@@ -91,9 +91,9 @@ def write_clam(root: Path, patching: Patching, features: Path | None) -> Path:
 
 
 def write_trident(root: Path, patching: Patching, features: Path | None) -> Path:
+    """`root` is named after the model."""
     root /= f"{patching.magnification:g}x_{patching.size}px_{patching.overlap}px_overlap"
-    if features:
-        _copy(features, root / f"features_{features.parent.name}" / f"{patching.name}.h5")
+    _copy(features, root / f"features_{root.parent.name}" / f"{patching.name}.h5")
     path = root / "patches" / f"{patching.name}_patches.h5"
     return patching.write(path, patching.trident_attributes())
 

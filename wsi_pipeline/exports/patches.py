@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..files import atomic, remove, require_space
@@ -28,8 +28,6 @@ def write_patches(
     """`<class>/<name>/<name>_x<left>_y<top>.png` for each window; `boxes` are those at level 0."""
     size = 3 * int((windows[:, 2:] - windows[:, :2]).prod(1).sum())
     require_space(root, size, "Free some space, or read the patches in place with PatchStore.")
-    for folder in root.glob("*/"):
-        remove(folder / name)
     folders = {label: _folder_name(label) for label in set(labels)}
     with ExitStack() as stack:
         drafts = {
@@ -49,6 +47,11 @@ def write_patches(
         advance = stack.enter_context(progress(name, len(windows), "patches"))
         for written in map_ahead(write, range(0, len(windows), _AT_ONCE), workers):
             advance(written)
+    for unused in root.glob("*/"):
+        if unused.name not in folders.values():
+            remove(unused / name)
+            with suppress(OSError):  # other slides still have this class
+                unused.rmdir()
 
 
 def _folder_name(label: str) -> str:

@@ -17,7 +17,7 @@ from ..geometry import Box, Pixels
 from ..parallel import map_ahead
 from ..progress import Advance, Progress
 from ..readers import Readers
-from .executors import Executor, Outputs, Pending
+from .executors import Executor, Outputs, Pending, work_on
 from .sources import Plan, Source, read_blocks
 
 Sink = Callable[[list[int], Outputs], None]
@@ -106,6 +106,7 @@ class Engine:
             blocks = self._readers.read(subject, read_blocks, requests, shapes, self._take)
             return list(zip(blocks, boxes, strict=True))
 
+        work_on(self._device)
         shares, count = _share_blocks(jobs, _BLOCK[self._device.type]), len(self._readers)
         total = sum(len(job.plan.centres) for job in jobs)
         with ExitStack() as stack:
@@ -133,6 +134,7 @@ class Engine:
         """A block, out of its reader's memory. It goes up on a stream of its own."""
         if self._device.type == "cpu":
             return torch.from_numpy(shared.copy())
+        work_on(self._device)
         with torch.cuda.stream(self._uploads):
             pinned = torch.empty(shared.shape, dtype=torch.uint8, pin_memory=True)
             np.copyto(pinned.numpy(), shared)  # torch would take every core for it

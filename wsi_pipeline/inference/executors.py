@@ -155,13 +155,24 @@ class OnnxExecutor(Executor):
         torch.set_num_threads(self._torch_threads)
 
 
+def gpu_count() -> int:
+    """torch's own count includes those whose driver is too old for it."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def work_on(device: torch.device) -> None:
+    """Each new thread starts on GPU 0, and would otherwise take memory there too."""
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+
+
 def choose_device(name: str) -> torch.device:
     if name.lower() == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name.lower()):
         raise UsageError(f"--device is auto, cpu, cuda or cuda:N, not {name!r}.")
     device = torch.device(name.lower())
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if device.type == "cuda" and (device.index or 0) >= gpu_count():
         raise UsageError(f"--device {name}: torch sees no such GPU. Check the driver, or use cpu.")
     return device
 
@@ -184,5 +195,6 @@ def make_executor(
     if device.type == "cpu":
         default = max(_CPU_BATCH_PIXELS // pixels, 1)
         return OnnxExecutor(checkpoint, inputs, batch_size or default, tta, workers)
+    work_on(device)
     default = min(max(_GPU_BATCH_PIXELS // pixels, 1), 1024)
     return TorchExecutor(checkpoint.load(), inputs, device, batch_size or default, tta)

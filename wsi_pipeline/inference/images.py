@@ -14,7 +14,7 @@ from ..parallel import map_ahead
 from ..progress import Progress
 from .blending import Blender
 from .engine import Batcher
-from .executors import Executor, Outputs
+from .executors import Executor, Outputs, work_on
 
 
 def score_images(
@@ -34,6 +34,7 @@ def score_images(
             windows = torch.from_numpy(image.windows(inputs))
         except SlideError as error:
             return error
+        work_on(executor.device)
         return windows.pin_memory() if executor.device.type == "cuda" else windows
 
     def sink(numbers: list[int], outputs: Outputs) -> None:

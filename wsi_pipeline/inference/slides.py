@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from ..cohort.folder import SlideFolder
-from ..cohort.inputs import Entry
+from ..cohort.inputs import Entry, settle_mpp
 from ..cohort.outcome import Outcome
 from ..cohort.results import Results
 from ..exports.coordinates import Patching
@@ -19,6 +20,7 @@ from ..geometry import windows_around
 from ..models.card import Inputs
 from ..models.checkpoint import Checkpoint
 from ..patches.grid import MIN_TISSUE, Grid
+from ..patches.settings import Settings
 from ..pictures import save_image
 from ..predictions import Predictions
 from ..readers import Readers
@@ -64,6 +66,8 @@ class Predictor:
     force: bool
 
     def __call__(self, entry: Entry, folder: SlideFolder) -> list[Outcome]:
+        if entry.fallback_mpp:
+            entry = self.readers.call(entry.path, settle_mpp, entry)
         old = folder.record()
         remembered = old.min_tissue if old else MIN_TISSUE
         min_tissue = remembered if self.min_tissue is None else self.min_tissue
@@ -74,7 +78,9 @@ class Predictor:
         due = {
             own: model
             for model, own in zip(self.models, results, strict=True)
-            if self.force or not (fresh and own.answer(model.request(min_tissue), self.embeddings))
+            if self.force
+            or not (fresh and own.answer(model.request(min_tissue), self.embeddings))
+            or _exact_pixels_came(folder, own)
         }
         if due:
             self._predict(entry, folder, due, min_tissue)
@@ -109,7 +115,9 @@ class Predictor:
                 score=table.score,
                 tissue_mm2=record.tissue_mm2,
                 top_patches=self._save_top_patches(results, job.plan, table, model.inputs),
-                read_from="store" if isinstance(job.plan.source, StoreSource) else "slide",
+                read_from=_store_kind(folder)
+                if isinstance(job.plan.source, StoreSource)
+                else "slide",
                 device=device_name(model.executor.device),
                 seconds_preparing=round(preparing, 2),
                 seconds_waiting_for_pixels=round(times.waiting_for_pixels, 2),
@@ -156,6 +164,16 @@ class Predictor:
             )
         save_image(results.top_patches, np.vstack(rows))
         return [table.spot(number, index) for number, index in chosen]
+
+
+def _exact_pixels_came(folder: SlideFolder, results: Results) -> bool:
+    """Whether the JPEG store that these came from has been replaced by a lossless one."""
+    lossy = results.summary().read_from == "jpeg store"
+    return lossy and folder.store.exists() and _store_kind(folder) == "store"
+
+
+def _store_kind(folder: SlideFolder) -> Literal["store", "jpeg store"]:
+    return "jpeg store" if Settings.read(folder.store).codec == "jpeg" else "store"
 
 
 @cache

@@ -124,7 +124,8 @@ class Checkpoint:
 
 def model_name(model: str | Path) -> str:
     """The name under which a model's results are kept, from the model or from that name."""
-    given = str(model).removeprefix("timm:")
+    if (given := str(model)).startswith("timm:"):
+        return hub.full_name(given.removeprefix("timm:"))
     holds_weights = Path(given).is_file() or Path(given, RUN_BEST).is_file()
     return Checkpoint.find(model).card.name if holds_weights or given.startswith("hf:") else given
 

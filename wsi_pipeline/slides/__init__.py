@@ -4,7 +4,7 @@ import tempfile
 import weakref
 from pathlib import Path
 
-from ..errors import SlideError
+from ..errors import SlideError, printable
 from ..remote import Location, Remote, locate
 from .base import Level, Slide
 
@@ -40,6 +40,8 @@ def _open_local(path: Path, input_mpp: float | None) -> Slide | None:
 
     if not path.exists():
         raise SlideError(f"{path}: no such file. Check the path.")
+    if printable(str(path)) != str(path):
+        raise SlideError(f"{path}: its name is not UTF-8. Rename it.")
     readers: list[type[Slide]] = (
         [ZarrSlide, OpenSlideSlide] if path.is_dir() else [TiffSlide, OpenSlideSlide, ImageSlide]
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cohort.inputs import Entry, Paths, as_locations
+from ..cohort.inputs import Entry, Paths, as_locations, settle_mpp
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.images import LooseImage
 from ..datasets.items import Item, is_loose_image
@@ -60,7 +60,9 @@ def explain(
         with folder.claimed():
             explainer.draw(pictures[-1], windows[best], [f"window {n + 1}" for n in best], shown)
 
-    for entry in workspace.select(slides, input_mpp) if slides or not images else []:
+    for entry in map(
+        settle_mpp, workspace.select(slides, input_mpp) if slides or not images else []
+    ):
         if not workspace.folder(entry.id).current_summary(entry, checkpoint, mpp):
             (outcome,) = infer([entry], output, model=model, mpp=mpp, progress=progress)
             if outcome.status == "failed":

@@ -21,6 +21,7 @@ from ..remote import Location
 from ..tables import read_table
 
 Format = Literal["stacks", "png", "clam", "trident", "asap", "camelyon"]
+_STORE = "store"
 
 
 def export(
@@ -36,7 +37,7 @@ def export(
     """Write `<id>/stacks.zarr`, or files under `exports/<format>/`.
 
     With `model`, the patches, classes and regions are that model's. It may be left out where the
-    workspace has only one, or a store for the formats that need no predictions.
+    workspace has only one. With "store", or with no predictions, the patches are the store's.
     """
     if format not in get_args(Format):
         raise UsageError(f"--format is one of {', '.join(get_args(Format))}, not {format!r}.")
@@ -68,9 +69,11 @@ def _labelled_manifest(paths: list[Location]) -> Path | None:
 def _choose_model(folders: list[SlideFolder], model: str | Path | None, format: str) -> str | None:
     wanted = model_name(model) if model else None
     names = {results.path.name for folder in folders for results in folder.all_results(wanted)}
+    needs_predictions = format in ("asap", "camelyon")
     if len(names) > 1:
-        raise UsageError(f"Choose one of {', '.join(sorted(names))} with --model.")
-    if not names and (model or format in ("asap", "camelyon")):
+        choices = sorted(names) + [_STORE] * (not needs_predictions)
+        raise UsageError(f"Choose one of {', '.join(choices)} with --model.")
+    if not names and (wanted not in (None, _STORE) or needs_predictions):
         raise UsageError(
             f"There are no predictions{f' by {model}' if model else ''} to export. Run `wsi infer`."
         )
@@ -91,7 +94,7 @@ class Export(Stage):
     @property
     def folder(self) -> Path:
         """Within the workspace."""
-        return Path(EXPORTS, self.format, self.model or ("labels" if self.labelled else "store"))
+        return Path(EXPORTS, self.format, self.model or ("labels" if self.labelled else _STORE))
 
     def open(self, place: Place) -> tuple[Work, int]:
         readers = place.resources.enter_context(Readers(1, "wsi_pipeline.exports.writers"))

@@ -50,7 +50,7 @@ def heatmap(
 
 @dataclass(frozen=True)
 class _Heatmaps(Stage):
-    noted = False
+    noted = False  # "has no predictions" must not replace the reason why
 
     drawing: Drawing
     model: str | None
@@ -68,4 +68,13 @@ class _Heatmaps(Stage):
         if not found:
             raise StoreError(f"{folder.path}: has no predictions. Run `wsi infer` on it first.")
         folder.require_fresh(entry)
-        return [self.drawing.draw(folder, results.path.name) for results in found]
+        return [self._draw_model(folder, results.path.name) for results in found]
+
+    def _draw_model(self, folder: SlideFolder, model: str) -> Outcome:
+        try:
+            outcome = self.drawing.draw(folder, model)
+        except (StoreError, OSError) as error:
+            outcome = Outcome(folder.path.name, model, "failed", error=str(error))
+        if not outcome.skipped:
+            folder.note(outcome)
+        return outcome

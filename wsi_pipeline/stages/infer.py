@@ -14,7 +14,7 @@ from ..cohort.station import Place, Stage, Work
 from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..errors import UsageError
 from ..models import encoder
-from ..models.checkpoint import Checkpoint
+from ..models.checkpoint import BUNDLED, Checkpoint
 from ..parallel import worker_count
 from ..patches.grid import Grid
 from ..progress import Progress, silent
@@ -119,9 +119,9 @@ class Inference(Stage):
         return [checkpoint.card.name for checkpoint in self.checkpoints]
 
     def gpus(self) -> int:
-        import torch
+        from ..inference.executors import gpu_count
 
-        return torch.cuda.device_count() if self.device.lower() in ("auto", "cuda") else 0
+        return gpu_count() if self.device.lower() in ("auto", "cuda") else 0
 
     def open(self, place: Place) -> tuple[Work, int]:
         return self.load(place)
@@ -135,9 +135,12 @@ class Inference(Stage):
 
         device = choose_device(self.device if place.gpu is None else f"cuda:{place.gpu}")
         cores = max(worker_count(self.workers) // place.sharers, 1)
-        readers.grow(readers_to_feed(device.type, cores))
+        # With two, the next slide's survey or download does not hold up this one's pixels.
+        readers.grow(max(readers_to_feed(device.type, cores), min(place.slides, 2)))
         models = []
-        for checkpoint in self.checkpoints:
+        for given in self.checkpoints:
+            # A worker has its own copy of a bundled model, perhaps in another place.
+            checkpoint = replace(given, path=BUNDLED.get(given.card.name, given.path))
             inputs = checkpoint.card.inputs.at(self.mpp)
             executor = make_executor(checkpoint, inputs, device, self.batch_size, self.tta, cores)
             place.resources.enter_context(closing(executor))

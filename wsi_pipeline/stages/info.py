@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, field, replace
 
-from ..cohort.inputs import Entry, Paths, find_slides, state_mpp
+from ..cohort.inputs import Entry, Paths, find_slides, settle_mpp, state_mpp
 from ..errors import SlideError
 from ..remote import Location
 from ..slides import Level, open_slide
@@ -30,7 +30,7 @@ def info(inputs: Paths, *, input_mpp: float | None = None) -> list[SlideInfo]:
 def _describe(entry: Entry) -> SlideInfo:
     found = SlideInfo(entry.path)
     try:
-        with open_slide(entry.path, entry.input_mpp) as slide:
+        with open_slide(entry.path, settle_mpp(entry).input_mpp) as slide:
             found = replace(found, reader=slide.reader, levels=slide.levels)
             return replace(found, mpp=slide.mpp)
     except SlideError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from ..cohort.folder import SlideFolder
-from ..cohort.inputs import Entry, Paths, as_locations, with_mask
+from ..cohort.inputs import Entry, Paths, as_locations, settle_mpp, with_mask
 from ..cohort.outcome import Outcome
 from ..cohort.runner import process
 from ..cohort.station import Place, Stage, Work
@@ -86,6 +86,7 @@ class Tiling(Stage):
     ) -> Outcome:
         from ..patches.store import PatchStore  # only the readers need tensorstore
 
+        entry = settle_mpp(entry)
         skipped = not self.force and self._is_done(entry, folder)
         if not skipped:
             self._write(entry, folder, threads, progress)

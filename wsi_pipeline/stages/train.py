@@ -13,7 +13,7 @@ from ..cohort.workspace import DEFAULT_WORKSPACE, Workspace
 from ..datasets.items import Labelled, read_labelled
 from ..datasets.splits import Split, cross_validation, hold_out
 from ..errors import UsageError
-from ..inference.executors import choose_device
+from ..inference.executors import choose_device, work_on
 from ..parallel import worker_count
 from ..progress import Progress, silent
 from ..readers import Readers, readers_to_feed
@@ -104,7 +104,6 @@ def _accelerator(device: str) -> Accelerator:
     patience = [InitProcessGroupKwargs(timeout=timedelta(days=2))]
     if on_cpu := chosen.type == "cpu":
         torch.set_flush_denormal(True)  # pretrained weights hold many, and they are slow
-    elif chosen.index is not None:
-        torch.cuda.set_device(chosen)
+    work_on(chosen)
     precision = "bf16" if has_bfloat16(chosen) else "no" if on_cpu else "fp16"
     return Accelerator(cpu=on_cpu, mixed_precision=precision, kwargs_handlers=patience)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..geometry import Pixels, Points
+from ..inference.executors import work_on
 from ..models.card import Inputs
 from ..models.preprocess import preprocess
 from ..parallel import map_ahead
@@ -67,6 +68,7 @@ class Batches:
         shape = len(samples), side, side, 4 if self.inputs.dense else 3
 
         def keep(shared: Pixels) -> Tensor:
+            work_on(self.device)
             windows = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
             np.copyto(windows.numpy(), shared)
             return windows
