@@ -15,7 +15,7 @@ import mosaics
 import numpy as np
 
 SEED = 1
-COUNTS = {"train": 12_000, "valid": 1000}
+COUNTS = {"train": 2800, "valid": 400}
 MIRRORED = 0.75  # of the mosaics
 SLIVERS = 0.15  # of the normal mosaics
 CLEAR = 0.3  # a mosaic is kept if its tissue is at most this, or at least 1 minus this, tumour

@@ -8,6 +8,8 @@ here=$(dirname "$0")
 python "$here/pretrain_trunk.py" "$pcam" runs/trunk.safetensors
 python "$here/make_mosaics.py" "$pcam" runs/mosaics
 wsi train runs/mosaics --model runs/trunk.safetensors --recipe "$here/madensenet.toml" -o runs/madensenet
-for model in fgdnn amfnet; do
-  wsi train "$pcam" --model $model --recipe "$here/$model.toml" -o runs/$model
-done
+
+wsi train "$pcam" --model timm:vit_tiny_patch16_224.augreg_in21k_ft_in1k --recipe "$here/vit.toml" -o runs/vit
+wsi train "$pcam" --model fgdnn --recipe "$here/fgdnn.toml" -o runs/fgdnn
+
+wsi train "$pcam" --model amfnet --recipe "$here/amfnet.toml" -o runs/amfnet

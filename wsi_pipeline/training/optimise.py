@@ -19,7 +19,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """In its hardware. Emulated, it is slower than full precision."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
