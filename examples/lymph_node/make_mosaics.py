@@ -43,7 +43,9 @@ def draw(tiles, label, random):
         tissue = labels[labels != mosaics.GLASS]
         too_little = label and (labels == 1).mean() < CLEAR
         if tissue.size and abs(tissue.mean() - label) <= CLEAR and not too_little:
-            return sliver(image, random) if not label and random.random() < SLIVERS else image
+            image = sliver(image, random) if not label and random.random() < SLIVERS else image
+            if image.min() < 255:  # not all glass
+                return image
 
 
 def write_mosaic(source, target, number):
