@@ -1,13 +1,11 @@
 """For the bundled MA-DenseNet: class folders of mosaics for `wsi train`.
 
-    python make_mosaics.py PCAM_FOLDER runs/mosaics
+    python make_mosaics.py PCAM_FOLDER runs/mosaics [--mirrored]
 
 Training mosaics hold only training tiles, and validation mosaics only validation tiles.
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -15,12 +13,10 @@ import mosaics
 import numpy as np
 
 SEED = 1
-COUNTS = {"train": 2800, "valid": 400}
-MIRRORED = 0.75  # of the mosaics
-SLIVERS = 0.15  # of the normal mosaics
+COUNTS = {"train": 1600, "valid": 240}
+MIRRORED_COUNTS = {"train": 2200, "valid": 100}
+SLIVERS = 0.15  # of the normal mirrored mosaics
 CLEAR = 0.3  # a mosaic is kept if its tissue is at most this, or at least 1 minus this, tumour
-
-load_tiles = cache(mosaics.load_tiles)
 
 
 def sliver(image, random):
@@ -33,39 +29,42 @@ def sliver(image, random):
     return np.where(glass[..., None], np.uint8(255), image)
 
 
-def draw(tiles, label, random):
-    """The first mosaic that is clearly of this class."""
-    mirrored = random.random() < MIRRORED
-    while True:
-        image, labels = mosaics.mosaic(
-            tiles, mosaics.lesion_layout(random, label), random, mirrored
-        )
-        tissue = labels[labels != mosaics.GLASS]
-        too_little = label and (labels == 1).mean() < CLEAR
-        if tissue.size and abs(tissue.mean() - label) <= CLEAR and not too_little:
-            image = sliver(image, random) if not label and random.random() < SLIVERS else image
-            if image.min() < 255:  # not all glass
-                return image
-
-
-def write_mosaic(source, target, number):
-    label = number % 2
-    image = draw(load_tiles(source), label, np.random.default_rng([SEED, number]))
-    side = (mosaics.SPAN + 1,) * 2  # rounded up, so that the window fits
-    path = target / mosaics.CLASSES[label] / f"{number}.bmp"  # quick to read
-    path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imwrite(path, cv2.resize(image, side, interpolation=cv2.INTER_LANCZOS4)[..., ::-1])
+def write_split(tiles, folder, count, random, mirrored):
+    written = [0, 0]
+    while sum(written) < count:
+        image, labels = mosaics.mosaic(tiles, mosaics.lesion_layout(random), random, mirrored)
+        if not (tissue := labels[labels != mosaics.GLASS]).size:
+            continue
+        share = tissue.mean()
+        label = int(share > 0.5)
+        if min(share, 1 - share) > CLEAR or written[label] == count // 2:
+            continue
+        if mirrored and label and (labels == 1).mean() < CLEAR:
+            continue  # too little to tell
+        if mirrored and not label and random.random() < SLIVERS:
+            image = sliver(image, random)
+        path = folder / mosaics.CLASSES[label] / f"{written[label]}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        side = (mosaics.SPAN + 1,) * 2  # rounded up, so that the window fits
+        cv2.imwrite(path, cv2.resize(image, side, interpolation=cv2.INTER_LANCZOS4)[..., ::-1])
+        written[label] += 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pcam", type=Path, help="folder with {train,valid}/{normal,tumor}")
     parser.add_argument("output", type=Path)
+    parser.add_argument("--mirrored", action="store_true")
     arguments = parser.parse_args()
-    for split, count in COUNTS.items():
-        write = partial(write_mosaic, arguments.pcam / split, arguments.output / split)
-        with ProcessPoolExecutor(initializer=partial(cv2.setNumThreads, 1)) as pool:
-            list(pool.map(write, range(count), chunksize=50))
+    random = np.random.default_rng(SEED)
+    for split, count in (MIRRORED_COUNTS if arguments.mirrored else COUNTS).items():
+        write_split(
+            mosaics.load_tiles(arguments.pcam / split),
+            arguments.output / split,
+            count,
+            random,
+            arguments.mirrored,
+        )
 
 
 if __name__ == "__main__":

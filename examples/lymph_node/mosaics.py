@@ -29,10 +29,9 @@ def scattered_layout(random: np.random.Generator) -> np.ndarray:
     return (random.random((CELLS, CELLS)) < random.uniform(0.2, 0.8)).astype(int)
 
 
-def lesion_layout(random: np.random.Generator, mostly: int | None = None) -> np.ndarray:
+def lesion_layout(random: np.random.Generator) -> np.ndarray:
     """As in a slide: normal tissue, tumour, or the border between them."""
-    layout = _half_plane(random, reach=5).astype(int)
-    return layout if mostly in (None, round(layout.mean())) else 1 - layout
+    return _half_plane(random, reach=5).astype(int)
 
 
 def _half_plane(random: np.random.Generator, reach: float) -> np.ndarray:

@@ -8,28 +8,24 @@ MA-DenseNet that starts from this function.
 """
 
 import argparse
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import mosaics
 import numpy as np
+import timm
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch.nn import functional
 
-from wsi_pipeline.inference.executors import choose_device
-from wsi_pipeline.models import hub
 from wsi_pipeline.models.card import Card, Inputs
 from wsi_pipeline.models.checkpoint import save_checkpoint
 from wsi_pipeline.models.layers import pool_first
 from wsi_pipeline.models.madensenet import MADenseNet
 from wsi_pipeline.models.network import Blueprint
 from wsi_pipeline.models.preprocess import preprocess
-from wsi_pipeline.training.optimise import has_bfloat16
 
-SEED, BATCH, RATE, HEAD_BATCHES = 0, 8, 1.5e-4, 30
-SMOOTHING = 0.1  # a tile's label speaks only of its middle, and 14,000 are soon learnt by heart
+SEED, BATCH, RATE, HEAD_BATCHES = 0, 4, 1e-4, 60
 CARD = Card(
     name="madensenet-trunk",
     architecture="madensenet",
@@ -60,52 +56,37 @@ TUNED = (
 )
 
 
-class Batches(torch.utils.data.IterableDataset):
-    """Windows, and for each of their 7×7 cells its shares of tumour and of tissue."""
-
-    def __init__(self, tiles):
-        self.tiles = tiles
-
-    def __iter__(self):
-        cv2.setNumThreads(1)
-        random = np.random.default_rng([SEED, torch.utils.data.get_worker_info().id])
-        while True:
-            yield self.draw(random)
-
-    def draw(self, random):
-        layout = mosaics.scattered_layout if random.random() < 0.7 else mosaics.lesion_layout
-        image, labels = mosaics.mosaic(self.tiles, layout(random), random)
+def draw_batch(tiles, random):
+    """Middle views, and for each of their 7×7 cells its shares of tumour and of tissue."""
+    windows, shares = [], []
+    for _ in range(BATCH):
+        layout = mosaics.scattered_layout if random.random() < 0.6 else mosaics.lesion_layout
+        image, labels = mosaics.mosaic(tiles, layout(random), random)
+        windows.append(mosaics.enlarge(image, random))
         masks = np.dstack([labels == 1, labels != mosaics.GLASS]).astype(np.float32)
-        shares = cv2.resize(masks, (7, 7), interpolation=cv2.INTER_AREA)
-        return mosaics.enlarge(image, random), shares
+        shares.append(cv2.resize(masks, (7, 7), interpolation=cv2.INTER_AREA))
+    view = preprocess(torch.from_numpy(np.stack(windows)), CARD.inputs)[1]
+    tumour, tissue = torch.from_numpy(np.stack(shares)).unbind(-1)
+    return (view - MEAN) / STD, tumour, tissue
 
 
-def on_device(loader, device):
-    for windows, shares in loader:
-        view = preprocess(windows.to(device), CARD.inputs)[1]
-        yield (view - MEAN.to(device)) / STD.to(device), *shares.to(device).unbind(-1)
-
-
-def fit_head(trunk, batches):
+def fit_head(trunk, tiles, random):
     """A linear head on cached cell features, so that fine-tuning starts with useful gradients."""
     features, labels = [], []
-    for view, tumour, tissue in islice(batches, HEAD_BATCHES):
+    for _ in range(HEAD_BATCHES):
+        view, tumour, tissue = draw_batch(tiles, random)
         with torch.no_grad():
-            features.append(trunk(view).permute(0, 2, 3, 1)[tissue > 0.5].cpu())
-        labels.append((tumour > tissue / 2)[tissue > 0.5].cpu())
+            features.append(trunk(view).permute(0, 2, 3, 1)[tissue > 0.5])
+        labels.append((tumour > tissue / 2)[tissue > 0.5])
     fitted = LogisticRegression(C=0.002, max_iter=300).fit(torch.cat(features), torch.cat(labels))
     head = torch.nn.Linear(fitted.n_features_in_, 1)
     head.load_state_dict(
         {"weight": torch.tensor(fitted.coef_), "bias": torch.tensor(fitted.intercept_)}
     )
-    return head.to(view.device)
+    return head
 
 
-def smoothed(share):
-    return share * (1 - SMOOTHING) + SMOOTHING / 2
-
-
-def fine_tune(trunk, head, batches, steps):
+def fine_tune(trunk, head, tiles, random, steps):
     for name, parameter in trunk.named_parameters():
         parameter.requires_grad = name.startswith(TUNED) or "norm" in name
     tuned = [p for p in (*trunk.parameters(), *head.parameters()) if p.requires_grad]
@@ -114,15 +95,14 @@ def fine_tune(trunk, head, batches, steps):
         optimizer, RATE, total_steps=steps, pct_start=0.05, cycle_momentum=False
     )
     cross_entropy, recent = functional.binary_cross_entropy_with_logits, []
-    for step, (view, tumour, tissue) in enumerate(islice(batches, steps), 1):
-        with torch.autocast(view.device.type, torch.bfloat16, has_bfloat16(view.device)):
-            features = trunk(view)
-        logits = head(features.float().permute(0, 2, 3, 1)).squeeze(-1)
-        cells = cross_entropy(logits, smoothed(tumour / tissue.clamp(min=1e-3)), weight=tissue)
+    for step in range(1, steps + 1):
+        view, tumour, tissue = draw_batch(tiles, random)
+        logits = head(trunk(view).permute(0, 2, 3, 1)).squeeze(-1)
+        cells = cross_entropy(logits, tumour / tissue.clamp(min=1e-3), weight=tissue)
         # A window's class is that of its tissue, however much glass surrounds it.
         share = tumour.sum((1, 2)) / tissue.sum((1, 2)).clamp(min=1e-3)
         optimizer.zero_grad()
-        (cells + 0.3 * cross_entropy(logits.mean((1, 2)), smoothed(share))).backward()
+        (cells + 0.3 * cross_entropy(logits.mean((1, 2)), share)).backward()
         torch.nn.utils.clip_grad_norm_(tuned, 1.0)
         optimizer.step()
         schedule.step()
@@ -135,26 +115,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pcam", type=Path, help="folder with train/normal and train/tumor")
     parser.add_argument("output", type=Path)
-    parser.add_argument("--steps", type=int, default=2400)
-    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=1500)
     arguments = parser.parse_args()
 
     torch.manual_seed(SEED)
     torch.set_flush_denormal(True)  # the pretrained weights hold many, and they are slow
-    dataset = Batches(mosaics.load_tiles(arguments.pcam / "train"))
-    loader = iter(torch.utils.data.DataLoader(dataset, BATCH, num_workers=arguments.workers))
-    device = choose_device("auto")
-    batches = on_device(loader, device)
+    random = np.random.default_rng(SEED)
+    tiles = mosaics.load_tiles(arguments.pcam / "train")
     options = MADenseNet.options_type()
-    # Evaluation mode throughout: the norms keep the statistics that the later layers expect.
-    backbone = hub.pretrained_backbone(options.backbone).eval()
-    trunk = backbone.features.to(device, memory_format=torch.channels_last)
+    # Evaluation mode throughout: batches of four are too small to estimate a norm's statistics.
+    backbone = timm.create_model(options.backbone, pretrained=True, num_classes=0).eval()
+    trunk = backbone.features.to(memory_format=torch.channels_last)
     for name in ("transition1", "transition2", "transition3"):
         setattr(trunk, name, pool_first(getattr(trunk, name)))
 
-    head = fit_head(trunk, batches)
-    fine_tune(trunk, head, batches, arguments.steps)
-    backbone.cpu()
+    head = fit_head(trunk, tiles, random)
+    fine_tune(trunk, head, tiles, random, arguments.steps)
 
     network = MADenseNet(Blueprint(2, CARD.inputs, lambda _: backbone), options)
     halves = {key: torch.cat([-value, value]) / 2 for key, value in head.state_dict().items()}
