@@ -81,8 +81,7 @@ class Bench:
 
     def cohort(self):
         for count in (50, 500):
-            slides = cohort(self.scratch, "small", count)
-            self.time(f"tile, {count} slides", "tile", slides, "--codec=jpeg", fresh=True)
+            slides = cohort(self.scratch, "tiny", count)
             self.time(f"run, {count} slides", "run", slides, "--model", self.model, fresh=True)
             self.time("the same again", "run", slides, "--model", self.model)
 

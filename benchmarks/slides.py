@@ -10,6 +10,7 @@ import tifffile
 from wsi_pipeline.slides.synthetic import SyntheticSlide
 
 SLIDES = {  # the drawing, the tiles' side, and the levels
+    "tiny": (SyntheticSlide((1_500, 1_100), 0.499), 256, (1, 4)),
     "small": (SyntheticSlide((3_001, 2_203), 0.499), 240, (1, 4)),
     "all-tissue": (SyntheticSlide((8_960, 6_720), 0.5, node=(0.5, 0.5, 9, 9)), 256, (1, 4, 16)),
     "20x-tenth": (SyntheticSlide((14_139, 10_440), 0.499), 256, (1, 4, 16)),

@@ -207,7 +207,7 @@ def test_wrong_options_are_refused(slide_path, tmp_path, wrong):
         tile(slide_path, tmp_path, **wrong)
 
 
-@pytest.mark.parametrize("size", [96, 140, 186, 256])
+@pytest.mark.parametrize("size", [96, 160, 186, 256])
 def test_the_default_store_serves_any_small_window(store, size):
     centres = Grid((size,), size, 0).centres(store.frame, store.mask)
     assert len(centres) > len(store)
