@@ -1,6 +1,11 @@
+import gc
+import shutil
+import weakref
+
 import cv2
 import numpy as np
 import openslide
+import psutil
 import pytest
 import tifffile
 from hypothesis import given, settings
@@ -184,3 +189,18 @@ def test_a_truncated_file_is_refused(tmp_path, share):
 def test_a_plain_image_never_has_a_resolution_of_its_own(tmp_path):
     with open_slide(write_image(tmp_path / "a.jpg", texture((64, 64)))) as slide:
         assert slide.stated_mpp is None
+
+
+def test_a_dropped_slide_is_freed_and_closed_without_the_garbage_collector(slide_path, tmp_path):
+    slide_path = shutil.copy(slide_path, tmp_path)
+    gc.disable()
+    try:
+        slide = open_slide(slide_path)
+        slide.read(Box(0, 0, 500, 500))
+        remains = weakref.ref(slide)
+        assert str(slide_path) in [file.path for file in psutil.Process().open_files()]
+        del slide
+        assert remains() is None
+        assert str(slide_path) not in [file.path for file in psutil.Process().open_files()]
+    finally:
+        gc.enable()

@@ -1,8 +1,8 @@
 """Where a model's pixels come from: a matching store, or else the slide. Runs in the readers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from ..cohort.folder import SlideFolder
@@ -100,13 +100,20 @@ def read_windows(source: Source, windows: Boxes) -> list[Pixels]:
     return [_open(source).read(Box(*window)) for window in windows.tolist()]
 
 
-@lru_cache(3)
 def _open(source: Source) -> TissueImage:
-    if isinstance(source, SlideSource):
-        return SlideImage(_open_slide(source.path, source.input_mpp), source.mpp, source.transform)
-    from ..patches.store import PatchStore
-
-    return PatchStore(source.path)
+    return _opener(source.path)(source)
 
 
-_open_slide = lru_cache(2)(open_slide)
+@lru_cache(2)  # the slide at work and the next; each holds over 100 MB
+def _opener(path: Location) -> Callable[[Source], TissueImage]:
+    slide_at = cache(partial(open_slide, path))
+
+    @cache
+    def image_of(source: Source) -> TissueImage:
+        if isinstance(source, SlideSource):
+            return SlideImage(slide_at(source.input_mpp), source.mpp, source.transform)
+        from ..patches.store import PatchStore
+
+        return PatchStore(source.path)
+
+    return image_of

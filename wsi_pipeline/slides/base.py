@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import cv2
 import numpy as np
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
 
 from ..errors import SlideError
 from ..geometry import Box, Frame, Pixels, paste, white
@@ -123,9 +123,15 @@ class Slide(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @cachedmethod(lambda self: self._tiles, lock=lambda self: self._lock)
     def _cached_tile(self, level: Level, tile: Box) -> Pixels:
-        return self._read_tile(level, tile)
+        # Not `cachedmethod`, whose reference cycle keeps a dropped slide's tiles in memory.
+        with self._lock:
+            pixels = self._tiles.get((level, tile))
+        if pixels is None:
+            pixels = self._read_tile(level, tile)
+            with self._lock:
+                self._tiles[level, tile] = pixels
+        return pixels
 
     def _corrupt(self, level: Level, tile: Box, cause: object) -> SlideError:
         x, y = round(tile.left * level.downsample[0]), round(tile.top * level.downsample[1])

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import weakref
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,6 +51,7 @@ class TiffSlide(Slide):
         input_mpp: float | None,
     ) -> None:
         self._file, self._pages = file, pages
+        weakref.finalize(self, file.close)  # its own reference cycles would keep it open
         file.filehandle.set_lock(True)
         base = pages[0].imagewidth, pages[0].imagelength
         levels = []
