@@ -27,7 +27,7 @@ PEERS = {
 }
 SCRIPTS = Path(__file__).with_name("peers")
 TILED = ["20x", "40x", "small", "20x-medium-jp2k", "40x-jp2k", "40x-full-pyramid"]
-PREDICTOR_BATCH, PREDICTOR_WORKERS = 4, 0  # its quickest on two cores
+PREDICTOR_BATCH, PREDICTOR_WORKERS = 4, 0  # its quickest on two cores, of 1–16 and 0–2
 
 
 def installed(scratch, peer):

@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--model", action="append")
     arguments = parser.parse_args()
     scratch = arguments.scratch
-    path, out, log = slide(scratch, "20x-medium"), scratch / "out", scratch / "log"
+    path, out, log = slide(scratch, "20x"), scratch / "out", scratch / "log"
     store = PatchStore(tile(path, scratch / "tiled")[0].output)
     for model in arguments.model or BUNDLED:
         call = [WSI, "run", "--model", model, "--device=cpu", "-o", out]
