@@ -75,7 +75,7 @@ def test_a_full_disk_and_then_a_rerun(cohort, tiny_model, undisturbed, tmp_path)
 
 
 def test_a_decoder_that_crashes_costs_one_slide(cohort, tmp_path):
-    job = start_wsi("tile", cohort, cwd=tmp_path)
+    job = start_wsi("tile", cohort, "--workers", 1, cwd=tmp_path)
     wait_until((tmp_path / "wsi-out" / "c" / "slide.json").exists)
     (reader,) = psutil.Process(job.pid).children()
     reader.send_signal(signal.SIGSEGV)

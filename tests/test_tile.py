@@ -1,22 +1,19 @@
 import pickle
 import shutil
 from collections import Counter, namedtuple
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import zarr
 
-from wsi_pipeline import Box, PatchDataset, PatchStore, export, tile
-from wsi_pipeline.cohort.folder import SlideFolder
-from wsi_pipeline.cohort.inputs import Entry
+from wsi_pipeline import Box, PatchDataset, PatchStore, export, open_slide, tile
 from wsi_pipeline.errors import StoreError, UsageError
 from wsi_pipeline.patches.grid import Grid
 from wsi_pipeline.patches.windows import SlideImage
-from wsi_pipeline.progress import silent
+from wsi_pipeline.readers import Readers
 from wsi_pipeline.slides.synthetic import SyntheticSlide
 from wsi_pipeline.slides.tiff import TiffSlide
-from wsi_pipeline.stages.tile import Tiling
-from wsi_pipeline.stain import Stain
 
 from .helpers import position_code, position_coded, rows_of, texture, write_tiff
 
@@ -143,13 +140,17 @@ def test_a_damaged_store_is_an_error(store, tmp_path, damage):
         list(PatchStore(copy))
 
 
-def tile_here(path, workspace, **grid):
-    """Without a reader process, in which a patched function would not be."""
-    stage = Tiling(0.5, Grid(**grid), Stain(), "lossless", force=False, workers=2)
-    return stage.tile_slide(Entry(path.stem, path), SlideFolder(workspace / path.stem), 2, silent)
+@pytest.fixture
+def without_readers(monkeypatch):
+    """A patched function would not be patched in another process."""
+
+    def call(readers, subject, function, *arguments, progress=None):
+        return function(*arguments, *filter(None, [progress]))
+
+    monkeypatch.setattr(Readers, "call", call)
 
 
-def test_each_source_tile_is_decoded_about_once(tmp_path, monkeypatch):
+def test_each_source_tile_is_decoded_about_once(tmp_path, monkeypatch, without_readers):
     path = SyntheticSlide((9001, 7001), 0.2431).write(tmp_path / "a.svs", tile=240)
     decoded, read_tile = Counter(), TiffSlide._read_tile
 
@@ -158,7 +159,7 @@ def test_each_source_tile_is_decoded_about_once(tmp_path, monkeypatch):
         return read_tile(self, level, box)
 
     monkeypatch.setattr(TiffSlide, "_read_tile", counting)
-    tile_here(path, tmp_path)
+    tile(path, tmp_path, workers=2)
     assert 500 < decoded.total() < 1.2 * len(+decoded)
 
 
@@ -167,7 +168,47 @@ def test_the_result_does_not_depend_on_the_number_of_workers(store, slide_path, 
     np.testing.assert_array_equal(other.patches(512).compute(), store.patches(512).compute())
 
 
-def test_a_failure_midway_leaves_the_earlier_store_whole(slide_path, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def large_slide(tmp_path_factory):
+    """Large enough to be shared among readers."""
+    return SyntheticSlide((9001, 7001), 0.499).write(tmp_path_factory.mktemp("large") / "a.svs")
+
+
+def test_readers_that_share_a_slide_store_every_pixel_of_it(large_slide, tmp_path):
+    totals, steps = [], []
+
+    def progress(description, total, unit):
+        totals.append(total)
+        return nullcontext(steps.append)
+
+    store = PatchStore(tile(large_slide, tmp_path, workers=12, progress=progress)[0].output)
+    assert totals == [sum(steps)]
+    assert sum(steps) > 500
+    with open_slide(large_slide) as slide:
+        direct = SlideImage(slide, 0.5, store.settings.transform)
+        for centre, (*_, patch) in zip(store.working_centres, store, strict=True):
+            np.testing.assert_array_equal(patch, direct.read(Box.around(centre, 768)))
+
+
+def test_a_failure_in_one_readers_share_leaves_no_store(
+    large_slide, tmp_path, monkeypatch, without_readers
+):
+    cell = SlideImage.cell
+
+    def failing(self, box):
+        if box.top > 5000:
+            raise OSError("Input/output error")
+        return cell(self, box)
+
+    monkeypatch.setattr(SlideImage, "cell", failing)
+    assert "Input/output error" in tile(large_slide, tmp_path, workers=2)[0].error
+    left = {path.name for path in (tmp_path / "a").iterdir()}
+    assert not [name for name in left if "draft" in name or name in ("patches.zarr", "tissue.png")]
+
+
+def test_a_failure_midway_leaves_the_earlier_store_whole(
+    slide_path, tmp_path, monkeypatch, without_readers
+):
     before = tile(slide_path, tmp_path)[0]
     cell = SlideImage.cell
 
@@ -177,17 +218,17 @@ def test_a_failure_midway_leaves_the_earlier_store_whole(slide_path, tmp_path, m
         return cell(self, box)
 
     monkeypatch.setattr(SlideImage, "cell", failing)
-    with pytest.raises(OSError, match="No space"):
-        tile_here(slide_path, tmp_path, stride=256)
+    assert "No space" in tile(slide_path, tmp_path, stride=256)[0].error
     assert len(list(PatchStore(before.output))) == before.patches
     assert not list(before.output.parent.glob(".*draft*"))
 
 
-def test_lack_of_space_is_reported_before_any_pixel_is_written(slide_path, tmp_path, monkeypatch):
+def test_lack_of_space_is_reported_before_any_pixel_is_written(
+    slide_path, tmp_path, monkeypatch, without_readers
+):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**6))
     monkeypatch.setattr(SlideImage, "cell", lambda *_: pytest.fail("the work was started"))
-    with pytest.raises(StoreError, match="the disk has 1 MB free"):
-        tile_here(slide_path, tmp_path)
+    assert "the disk has 1 MB free" in tile(slide_path, tmp_path)[0].error
     assert not (tmp_path / "node" / "patches.zarr").exists()
 
 

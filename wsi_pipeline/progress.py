@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from threading import Lock
 
 Advance = Callable[[int], None]
 Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
@@ -10,3 +11,14 @@ Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
 
 def silent(description: str, total: int, unit: str) -> AbstractContextManager[Advance]:
     return nullcontext(lambda done: None)
+
+
+def shared(advance: Advance) -> Progress:
+    """For the parts of one task, on any threads: all that they report goes to `advance`."""
+    lock = Lock()
+
+    def in_turn(count: int) -> None:
+        with lock:
+            advance(count)
+
+    return lambda *_: nullcontext(in_turn)

@@ -68,13 +68,13 @@ def _nameless_file() -> int:
 
 
 class _Reader:
-    def __init__(self, module: str) -> None:
-        self._module, self.memory = module, _SharedMemory(_nameless_file())
+    def __init__(self, modules: Sequence[str]) -> None:
+        self._modules, self.memory = modules, _SharedMemory(_nameless_file())
         self.start()
 
     def start(self) -> None:
         serve = f"import {__name__} as own; own._Server({self.memory.descriptor}).serve"
-        serve += f"({self._module!r})"
+        serve += f"({self._modules!r})"
         self.process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", serve],
             stdin=subprocess.PIPE,
@@ -110,9 +110,9 @@ class _Reader:
 class Readers:
     """Any thread may call; each call takes the reader that was idle most recently."""
 
-    def __init__(self, count: int, module: str = __name__) -> None:
-        """They import `module` at once, while the caller has other things to do."""
-        self._module = module
+    def __init__(self, count: int, *modules: str) -> None:
+        """They import `modules` at once, while the caller has other things to do."""
+        self._modules = modules
         self._all: list[_Reader] = []
         self._idle: queue.LifoQueue[_Reader] = queue.LifoQueue()
         self._closed = False
@@ -123,7 +123,7 @@ class Readers:
 
     def grow(self, count: int) -> None:
         while len(self._all) < count:
-            self._all.append(_Reader(self._module))
+            self._all.append(_Reader(self._modules))
             self._idle.put(self._all[-1])
 
     def call(
@@ -209,8 +209,9 @@ class _Server:
         logging.getLogger(__package__).setLevel(logging.WARNING)
         logging.getLogger("tifffile").disabled = True  # its complaints precede our own message
 
-    def serve(self, module: str) -> None:
-        import_module(module)
+    def serve(self, modules: Sequence[str]) -> None:
+        for module in modules:
+            import_module(module)
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=[requests], daemon=True).start()
         while True:

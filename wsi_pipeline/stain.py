@@ -83,8 +83,8 @@ class Reinhard:
 
     def look_up(self, pixels: Pixels) -> Pixels:
         """Transform through a table that is built on first use: the quick way for a whole slide."""
-        padded = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        index = np.bitwise_and(padded.view(np.uint32), 0xFFFFFF, dtype=np.intp)
+        # With an alpha of 255 on top, a colour's word is its place from the table's end.
+        index = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA).view(np.int32)
         mapped = self._table.take(index, mode="wrap").view(np.uint8)
         return np.asarray(cv2.cvtColor(mapped, cv2.COLOR_RGBA2RGB), np.uint8)
 

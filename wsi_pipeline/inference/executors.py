@@ -32,7 +32,7 @@ Pending = Callable[[], Outputs]
 _Score = Callable[[list[Tensor]], Sequence[Tensor]]
 
 _GPU_BATCH_PIXELS = 256 * 3 * 224**2
-_CPU_BATCH_PIXELS = 2**17
+_CPU_BATCH_PIXELS = 2**16
 
 log = logging.getLogger(__name__)
 

@@ -65,7 +65,8 @@ class Slide(ABC):
         _require_within_limits(path, levels)
         (width, height), tile = levels[0].size, levels[0].tile
         # Every block needs strips of the whole width, so they are all kept.
-        room = 4 * width * height if tile[0] >= width else 8 * 3 * tile[0] * tile[1]
+        self.held_whole = tile[0] >= width
+        room = 4 * width * height if self.held_whole else 8 * 3 * tile[0] * tile[1]
         self._tiles: LRUCache[object, Pixels] = LRUCache(
             max(_CACHE_BYTES, room), getsizeof=lambda pixels: pixels.size
         )
@@ -125,12 +126,13 @@ class Slide(ABC):
 
     def _cached_tile(self, level: Level, tile: Box) -> Pixels:
         # Not `cachedmethod`, whose reference cycle keeps a dropped slide's tiles in memory.
+        key = level.index, level.shrink, tile
         with self._lock:
-            pixels = self._tiles.get((level, tile))
+            pixels = self._tiles.get(key)
         if pixels is None:
             pixels = self._read_tile(level, tile)
             with self._lock:
-                self._tiles[level, tile] = pixels
+                self._tiles[key] = pixels
         return pixels
 
     def _corrupt(self, level: Level, tile: Box, cause: object) -> SlideError:

@@ -23,6 +23,7 @@ class ImageSlide(Slide):
         self._pixels = read_image(path, grey=False)
         level = Level(0, (self._pixels.shape[1], self._pixels.shape[0]), (1, 1), (_TILE, _TILE))
         super().__init__(path, [level], None, input_mpp)
+        self.held_whole = True
 
     @classmethod
     def try_open(cls, path: Path, input_mpp: float | None) -> Self | None:

@@ -15,14 +15,14 @@ from ..datasets.images import LooseImage
 from ..datasets.items import Item, Labelled
 from ..datasets.masks import read_mask
 from ..datasets.slides import LabelRule, annotation_of, sample_windows
+from ..files import atomic
 from ..geometry import Box, Frame, Pixels, Points, windows_around
 from ..models.card import Card, Inputs
 from ..patches.grid import Grid
 from ..patches.settings import Settings
 from ..patches.store import PatchStore
 from ..patches.survey import survey_slide
-from ..patches.windows import SlideImage
-from ..patches.writer import write_store
+from ..patches.writer import begin_store
 from ..progress import Progress, silent
 from ..slides import open_slide
 from ..slides.image import read_image
@@ -153,17 +153,10 @@ class Sampler:
                 own = self.stores / f"{item.id}.zarr"
                 path = _holding(centres, settings, self.workspace.folder(item.id).store, own)
                 if path is None:
-                    image = SlideImage(slide, inputs.mpp, survey.transform)
-                    write_store(
-                        own,
-                        image,
-                        settings,
-                        survey.mask,
-                        centres,
-                        windows_around(centres, inputs.reach),
-                        self.workers,
-                        silent,
-                    )
+                    windows = windows_around(centres, inputs.reach)
+                    with atomic(own) as draft:
+                        shards = begin_store(draft, settings, survey.mask, centres, windows)
+                        shards.write(slide, item.id, self.workers, silent)
                 store = Stored(path or own, survey.frame)
         lesions = annotation.areas.get(classes[1], shapely.Polygon()) if inputs.dense else None
         return [
