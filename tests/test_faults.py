@@ -30,7 +30,7 @@ def kill_at_seeded_moments(call, workspace, count, longest):
         return set(workspace.glob("*/.wsi-draft-*")) - earlier or job.poll() is not None
 
     moments, killed = random.Random(0), 0
-    for _ in range(count):
+    for _ in range(3 * count):  # on a quick machine, some jobs end before their moment
         earlier, job = set(workspace.glob("*/.wsi-draft-*")), start_wsi(*call, cwd=workspace.parent)
         wait_until(partial(writes_or_ended, job, earlier))
         time.sleep(moments.uniform(0, longest))
@@ -38,9 +38,11 @@ def kill_at_seeded_moments(call, workspace, count, longest):
         job.communicate()  # the pipes close only once its readers have ended too
         killed += job.returncode == -signal.SIGKILL
         yield
+        if killed == count:
+            return
         for finished in sorted(workspace.glob("*/"))[1::2]:  # so that there is always work
             shutil.rmtree(finished)
-    assert killed == count
+    pytest.fail(f"only {killed} jobs were killed at work")
 
 
 def test_run_killed_at_any_moment_ends_as_if_undisturbed(cohort, tiny_model, undisturbed, tmp_path):

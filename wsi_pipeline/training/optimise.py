@@ -18,7 +18,7 @@ _PLATEAU_FACTOR, _PLATEAU_PATIENCE = 0.1, 5
 def has_bfloat16(device: torch.device) -> bool:
     """In its hardware. Emulated, it is slower than full precision."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
