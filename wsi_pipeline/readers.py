@@ -30,8 +30,11 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Shapes = Sequence[tuple[int, ...]]
 
-# The readers and their own threads already fill the cores.
-_NO_THREAD_POOLS = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # the readers and their own threads already fill the cores
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "MALLOC_ARENA_MAX": "1",  # or what a survey's threads have freed is never used again
+}
 _CORES_A_READER = 8  # beside a network on the CPU, reading is a small part of the work
 _MOST_READERS = 14  # each takes a few hundred MB
 
@@ -80,7 +83,7 @@ class _Reader:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[self.memory.descriptor],
-            env=os.environ | _NO_THREAD_POOLS | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
 
