@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,11 @@ from wsi_pipeline import run
 from wsi_pipeline.slides.synthetic import SyntheticSlide
 
 from .helpers import annotated_drawing, contents, texture, write_checkpoint, write_image, write_tiff
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and would hand that on to the commands under test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

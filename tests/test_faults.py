@@ -90,7 +90,8 @@ def test_a_decoder_that_crashes_costs_one_slide(cohort, tmp_path):
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_job_and_fails_no_slide(cohort, tiny_model, tmp_path, sign):
-    job = start_wsi("run", cohort, "--model", tiny_model, "--stride", 16, "--tta", cwd=tmp_path)
+    slow = "--stride", 16, "--tta", "--batch-size", 1  # so that no slide is finished meanwhile
+    job = start_wsi("run", cohort, "--model", tiny_model, *slow, cwd=tmp_path)
     wait_until((tmp_path / "wsi-out" / "b" / "tissue.png").exists)
     readers = psutil.Process(job.pid).children()
     job.send_signal(sign)

@@ -228,7 +228,9 @@ def test_lack_of_space_is_reported_before_any_pixel_is_written(
 ):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**6))
     monkeypatch.setattr(SlideImage, "cell", lambda *_: pytest.fail("the work was started"))
-    assert "the disk has 1 MB free" in tile(slide_path, tmp_path)[0].error
+    error = tile(slide_path, tmp_path)[0].error
+    assert error.startswith(f"{tmp_path / 'node' / 'patches.zarr'}: needs")
+    assert "the disk has 1 MB free" in error
     assert not (tmp_path / "node" / "patches.zarr").exists()
 
 

@@ -15,7 +15,7 @@ from ..geometry import Box, Frame, Pixels, paste, white
 from ..remote import Location
 from .resolution import checked_mpp, require_fine_enough
 
-_CACHE_BYTES = 32 * 2**20  # more than a block of tiles, so that neighbours share their borders
+_CACHE_BYTES = 56 * 2**20  # several blocks of tiles, so that neighbours share their borders
 _MAX_SIDE, _MAX_UNTILED = 2_000_000, 1_000_000_000  # px
 _MAX_ENLARGEMENT = 1.05  # a level this little too coarse is better than four times the pixels
 
