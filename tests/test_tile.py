@@ -190,17 +190,21 @@ def test_readers_that_share_a_slide_store_every_pixel_of_it(large_slide, tmp_pat
             np.testing.assert_array_equal(patch, direct.read(Box.around(centre, 768)))
 
 
-def test_a_failure_in_one_readers_share_leaves_no_store(
-    large_slide, tmp_path, monkeypatch, without_readers
-):
+def fail_below(monkeypatch, top, cause):
     cell = SlideImage.cell
 
     def failing(self, box):
-        if box.top > 5000:
-            raise OSError("Input/output error")
+        if box.top > top:
+            raise OSError(cause)
         return cell(self, box)
 
     monkeypatch.setattr(SlideImage, "cell", failing)
+
+
+def test_a_failure_in_one_readers_share_leaves_no_store(
+    large_slide, tmp_path, monkeypatch, without_readers
+):
+    fail_below(monkeypatch, 5000, "Input/output error")
     assert "Input/output error" in tile(large_slide, tmp_path, workers=2)[0].error
     left = {path.name for path in (tmp_path / "a").iterdir()}
     assert not [name for name in left if "draft" in name or name in ("patches.zarr", "tissue.png")]
@@ -210,14 +214,7 @@ def test_a_failure_midway_leaves_the_earlier_store_whole(
     slide_path, tmp_path, monkeypatch, without_readers
 ):
     before = tile(slide_path, tmp_path)[0]
-    cell = SlideImage.cell
-
-    def failing(self, box):
-        if box.top > 2048:
-            raise OSError("No space left on device")
-        return cell(self, box)
-
-    monkeypatch.setattr(SlideImage, "cell", failing)
+    fail_below(monkeypatch, 2048, "No space left on device")
     assert "No space" in tile(slide_path, tmp_path, stride=256)[0].error
     assert len(list(PatchStore(before.output))) == before.patches
     assert not list(before.output.parent.glob(".*draft*"))
