@@ -13,6 +13,7 @@ from wsi_pipeline.errors import DataError, UsageError
 from wsi_pipeline.evaluation.masks import mask_scores
 from wsi_pipeline.geometry import Box, Frame, windows_around
 from wsi_pipeline.inference.blending import Blender
+from wsi_pipeline.training.judge import judge_masks
 
 from .helpers import annotated_drawing, rows_of, texture, write_checkpoint, write_image, wsi
 
@@ -133,7 +134,9 @@ def test_frames_train_evaluate_and_get_masks_of_their_own_size(tmp_path):
 
 def test_trained_on_slides_it_outlines_a_lesion_on_another(manifest, tmp_path):
     start = untrained(tmp_path / "s.safetensors", sizes=(256,), stride=192)
-    settings = {"epochs": 3, "samples_per_epoch": 240, "patches_per_slide": 60, **QUICK}
+    settings = {"epochs": 4, "samples_per_epoch": 480, "patches_per_slide": 60, **QUICK}
+    # With statistics from batches of eight, so short a run learns whole windows and no outline.
+    settings |= {"freeze_norms": True, "stain_augmentation": False}
     (trained,) = train(manifest, tmp_path / "run", model=start, **settings)
     (outcome,) = run(manifest.parent / "5.svs", tmp_path / "out", model=trained.folder)
     largest, *_ = json.loads(outcome.output.with_name("regions.geojson").read_bytes())["features"]
@@ -141,10 +144,19 @@ def test_trained_on_slides_it_outlines_a_lesion_on_another(manifest, tmp_path):
     x, y = np.meshgrid(np.arange(4, 2600, 8), np.arange(4, 2000, 8))
     truth, found = annotated_drawing(5).in_lesion(x, y), shapely.contains_xy(outline, x, y)
     dice = metrics.f1_score(truth.ravel(), found.ravel())
-    assert dice > 0.93
+    assert dice > 0.96
     assert np.hypot(x[found].mean() - x[truth].mean(), y[found].mean() - y[truth].mean()) < 12
     report = evaluate(manifest, tmp_path / "out", model=trained.folder)
     assert report["dice"] == pytest.approx(dice, abs=0.03)
+
+
+def test_a_stray_pixel_in_clear_windows_does_not_choose_a_slides_epoch():
+    # Areas shared, found and true: a window on the lesion, and one on normal tissue.
+    precise = np.array([[980, 990, 1000], [0, 1, 0]])
+    rough = np.array([[500, 1000, 1000], [0, 0, 0]])
+    on_slides = [judge_masks(areas, "valid", on_slides=True) for areas in (precise, rough)]
+    assert [own["valid_loss"] for own in on_slides] == pytest.approx([31 / 1991, 0.5])
+    assert judge_masks(rough, "valid", on_slides=False)["valid_dice"] == 0.75
 
 
 def test_without_weights_it_says_how_to_train(tmp_path):

@@ -25,8 +25,14 @@ def judge_classes(labels: list[int], probabilities: Floats, prefix: str) -> dict
     return {f"{prefix}_loss": loss} | Scored(np.array(labels), probabilities).headline(prefix)
 
 
-def judge_masks(areas: Floats, prefix: str) -> dict[str, float]:
-    """The loss that chooses the best epoch is one minus the mean Dice."""
+def judge_masks(areas: Floats, prefix: str, on_slides: bool) -> dict[str, float]:
+    """The loss that chooses the best epoch is one minus the Dice.
+
+    Frames are averaged. Slides' windows are pooled: half of them hold no lesion, and alone each of
+    those would score 1 or, for one stray pixel, 0.
+    """
+    if on_slides:
+        areas = areas.sum(0, keepdims=True)
     scores = [overlap_scores(*row) for row in areas.tolist()]
     dice, iou = (float(np.mean([own[name] for own in scores])) for name in ("dice", "iou"))
     return {

@@ -178,7 +178,8 @@ class Session:
         self, folder: Path, card: Card, test: list[Sample], areas: Floats
     ) -> dict[str, float]:
         self._save_test(folder, card, test, ["shared_px", "found_px", "true_px"], areas)
-        return {k: v for k, v in judge_masks(areas, "test").items() if k != "test_loss"}
+        scores = judge_masks(areas, "test", self.data.slides)
+        return {name: value for name, value in scores.items() if name != "test_loss"}
 
     def _save_test(
         self, folder: Path, card: Card, test: list[Sample], columns: list[str], values: Floats

@@ -26,7 +26,7 @@ from .curves import draw_curves
 from .judge import judge_classes, judge_masks, window_results
 from .optimise import make_optimizer, rates_at
 from .recipe import Recipe
-from .samples import Sample
+from .samples import Sample, Stored
 from .state import State, load_state, save_state
 
 RESUME = "resume.safetensors"
@@ -138,7 +138,7 @@ class Trainer:
     def _finish_epoch(self, state: State, valid: Sequence[Sample], rates: dict[str, float]) -> None:
         results = self.predict(valid, "Validating")
         scores = (
-            judge_masks(results, "valid")
+            judge_masks(results, "valid", isinstance(valid[0].source, Stored))
             if self.network.dense
             else judge_classes([sample.label for sample in valid], results, "valid")
         )
