@@ -77,10 +77,15 @@ def test_a_full_disk_and_then_a_rerun(cohort, tiny_model, undisturbed, tmp_path)
 
 
 def test_a_decoder_that_crashes_costs_one_slide(cohort, tmp_path):
-    job = start_wsi("tile", cohort, "--workers", 1, cwd=tmp_path)
-    wait_until((tmp_path / "wsi-out" / "c" / "slide.json").exists)
-    (reader,) = psutil.Process(job.pid).children()
-    reader.send_signal(signal.SIGSEGV)
+    job = start_wsi("tile", cohort, "--workers", 2, cwd=tmp_path)
+    wait_until((tmp_path / "wsi-out" / "a").exists)
+    reader, _ = psutil.Process(job.pid).children()
+    reader.suspend()  # so that it has a slide in hand when it crashes; an idle one is just replaced
+    try:
+        wait_until(lambda: len(list(tmp_path.glob("wsi-out/*/status.json"))) == 5)
+    finally:
+        reader.send_signal(signal.SIGSEGV)
+        reader.resume()
     job.communicate()
     rows = rows_of(tmp_path / "wsi-out" / "slides.csv")
     (failed,) = (row for row in rows if row["status"] != "ok")
