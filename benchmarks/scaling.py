@@ -84,10 +84,17 @@ class Bench:
             slides = cohort(self.scratch, "tiny", count)
             self.time(f"run, {count} slides", "run", slides, "--model", self.model, fresh=True)
             self.time("the same again", "run", slides, "--model", self.model)
+            self.time(f"tile, {count} slides", "tile", slides, fresh=True)
+        slides = cohort(self.scratch, "20x-tenth", 5)
+        self.time(
+            "run --model madensenet, 5 slides", "run", slides, "--model=madensenet", fresh=True
+        )
 
     def heatmap(self):
+        huge = slide(self.scratch, "huge")
+        self.time("tile --codec jpeg", "tile", huge, "--codec=jpeg", fresh=True)
         model = stand_in(self.scratch / "dense.safetensors", "test_resnet", 326, 32)
-        self.time("infer", "infer", slide(self.scratch, "huge"), "--model", model, fresh=True)
+        self.time("infer", "infer", huge, "--model", model, fresh=True)
         (file,) = self.out.rglob("predictions.csv")
         header, table = (
             file.read_text().splitlines()[0],

@@ -16,7 +16,7 @@ from ..errors import UsageError, WsiError
 from ..progress import silent
 from .inputs import Entry
 from .outcome import Outcome
-from .station import Place, Stage, Station, failures
+from .station import Place, Stage, Station, Workload, failures
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,12 +46,12 @@ def local_cluster(workers: int) -> Any:
 class _Stationed(distributed.WorkerPlugin):
     """Keeps the models loaded between tasks. A worker that joins later gets it too."""
 
-    def __init__(self, stage: Stage, workspace: Workspace, slides: int, gpus: int) -> None:
-        self._stage, self._workspace, self._slides, self._gpus = stage, workspace, slides, gpus
+    def __init__(self, stage: Stage, workspace: Workspace, workload: Workload, gpus: int) -> None:
+        self._stage, self._workspace, self._workload, self._gpus = stage, workspace, workload, gpus
 
     def setup(self, worker: Any) -> None:
         gpu = int(worker.name) if self._gpus else None
-        self._place = Place(self._slides, silent, ExitStack(), gpu, self._gpus or 1)
+        self._place = Place(self._workload, silent, ExitStack(), gpu, self._gpus or 1)
         self._lock = threading.Lock()
         self._station: Station | None = None
 
@@ -73,10 +73,10 @@ def _attempt(plugin: str, entry: Entry, wait: bool) -> list[Outcome] | None:
 
 @contextmanager
 def on_cluster(
-    stage: Stage, workspace: Workspace, slides: int, scheduler: str | None
+    stage: Stage, workspace: Workspace, workload: Workload, scheduler: str | None
 ) -> Iterator["Attempts"]:
     """On an existing cluster, or else on one that has a worker for each of this node's GPUs."""
-    gpus, name = 0 if scheduler else min(stage.gpus(), slides), f"wsi-{uuid.uuid4().hex}"
+    gpus, name = 0 if scheduler else min(stage.gpus(), workload.slides), f"wsi-{uuid.uuid4().hex}"
     with ExitStack() as stack:
         cluster = scheduler or stack.enter_context(local_cluster(gpus))
         try:
@@ -88,7 +88,7 @@ def on_cluster(
         if not client.nthreads():
             log.info("The scheduler has no workers yet; waiting for some")
         everywhere = Workspace(workspace.path.absolute())
-        client.register_plugin(_Stationed(stage, everywhere, slides, gpus), name)
+        client.register_plugin(_Stationed(stage, everywhere, workload, gpus), name)
         stack.callback(client.unregister_worker_plugin, name)
         client.forward_logging(__name__.partition(".")[0], logging.WARNING)
         stack.callback(client.unforward_logging, __name__.partition(".")[0])

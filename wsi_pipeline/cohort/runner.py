@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..progress import Progress, silent
 from .inputs import Entry
 from .outcome import Outcome
-from .station import Place, Stage, Station
+from .station import Place, Stage, Station, Workload
 from .workspace import Workspace
 
 Attempts = Callable[[Sequence[Entry], bool], Iterable[tuple[Entry, list[Outcome] | None]]]
@@ -44,12 +44,13 @@ def process(
 
     with ExitStack() as stack:
         stack.callback(refresh)
+        workload = Workload.of(entries)
         if scheduler or (len(entries) > 1 and stage.gpus() > 1):
             from .cluster import on_cluster
 
-            attempts = stack.enter_context(on_cluster(stage, workspace, len(entries), scheduler))
+            attempts = stack.enter_context(on_cluster(stage, workspace, workload, scheduler))
         else:
-            attempts = stack.enter_context(_here(stage, workspace, len(entries), progress))
+            attempts = stack.enter_context(_here(stage, workspace, workload, progress))
         overall = progress if len(entries) > 1 else silent
         advance = stack.enter_context(overall("All", len(entries), "slides"))
         refreshed = time.monotonic()
@@ -83,10 +84,10 @@ def _share(entries: list[Entry], shard: str | None) -> list[Entry]:
 
 @contextmanager
 def _here(
-    stage: Stage, workspace: Workspace, slides: int, progress: Progress
+    stage: Stage, workspace: Workspace, workload: Workload, progress: Progress
 ) -> Iterator[Attempts]:
     with ExitStack() as threads, ExitStack() as resources:  # closing these ends the threads' work
-        station = Station(stage, workspace, Place(slides, progress, resources))
+        station = Station(stage, workspace, Place(workload, progress, resources))
         pool = ThreadPoolExecutor(station.lanes)
         threads.callback(pool.shutdown, cancel_futures=True)
 

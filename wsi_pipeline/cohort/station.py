@@ -3,10 +3,10 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from filelock import Timeout
 
@@ -26,11 +26,21 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Workload:
+    slides: int
+    remote: bool
+    """Whether any of them is at an address."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> Self:
+        return cls(len(entries), any(isinstance(entry.path, Remote) for entry in entries))
+
+
+@dataclass(frozen=True)
 class Place:
     """What a stage may use in one process."""
 
-    slides: int
-    """How many there are to do."""
+    workload: Workload
     progress: Progress
     resources: ExitStack
     gpu: int | None = None

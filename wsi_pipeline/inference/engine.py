@@ -1,5 +1,6 @@
 """The loop that keeps the executors fed: blocks in, batches through, results out to sinks."""
 
+import mmap
 import threading
 import time
 from collections import defaultdict, deque
@@ -133,7 +134,10 @@ class Engine:
     def _take(self, shared: Pixels) -> Tensor:
         """A block, out of its reader's memory. It goes up on a stream of its own."""
         if self._device.type == "cpu":
-            return torch.from_numpy(shared.copy())
+            # malloc would keep a block for the thread that freed it, and each slide has new ones.
+            own = np.ndarray(shared.shape, np.uint8, mmap.mmap(-1, shared.size, mmap.MAP_PRIVATE))
+            np.copyto(own, shared)
+            return torch.from_numpy(own)
         work_on(self._device)
         with torch.cuda.stream(self._uploads):
             pinned = torch.empty(shared.shape, dtype=torch.uint8, pin_memory=True)

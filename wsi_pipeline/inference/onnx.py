@@ -33,6 +33,7 @@ def session_of(graph: Path | bytes) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it takes 30 MB a thread, and is no quicker
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

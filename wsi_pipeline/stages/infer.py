@@ -135,8 +135,9 @@ class Inference(Stage):
 
         device = choose_device(self.device if place.gpu is None else f"cuda:{place.gpu}")
         cores = max(worker_count(self.workers) // place.sharers, 1)
-        # With two, the next slide's survey or download does not hold up this one's pixels.
-        readers.grow(max(readers_to_feed(device.type, cores), min(place.slides, 2)))
+        readers.grow(readers_to_feed(device.type, cores))
+        if place.workload.slides > 1 and (place.workload.remote or device.type == "cuda"):
+            readers.grow(2)  # or the next slide's survey or download would leave the device idle
         models = []
         for given in self.checkpoints:
             # A worker has its own copy of a bundled model, perhaps in another place.

@@ -79,7 +79,7 @@ class Tiling(Stage):
         count = min(max(cores // _THREADS_A_READER, 2), cores)
         needed = __name__, "wsi_pipeline.patches.writer", "wsi_pipeline.slides.tiff"
         readers = place.resources.enter_context(Readers(count, *needed))
-        lanes = min(count, place.slides)
+        lanes = min(count, place.workload.slides)
 
         def work(entry: Entry, folder: SlideFolder) -> list[Outcome]:
             entry, skipped = readers.call(entry.path, self._look, entry, folder)
