@@ -6,16 +6,20 @@ The model is a small one with random weights, so that its own work hides nothing
 """
 
 import argparse
+import os
 import re
 import subprocess
 import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 from measure import WSI, median, run
 from slides import cohort, slide
 from stand_in import stand_in
@@ -85,10 +89,13 @@ class Bench:
             self.time(f"run, {count} slides", "run", slides, "--model", self.model, fresh=True)
             self.time("the same again", "run", slides, "--model", self.model)
             self.time(f"tile, {count} slides", "tile", slides, fresh=True)
-        slides = cohort(self.scratch, "20x-tenth", 5)
-        self.time(
-            "run --model madensenet, 5 slides", "run", slides, "--model=madensenet", fresh=True
-        )
+        call = "run", cohort(self.scratch, "20x-tenth", 5), "--model=madensenet"
+        with (
+            TemporaryDirectory() as no_exports,
+            patch.dict(os.environ, XDG_CACHE_HOME=no_exports, HF_HOME=HF_HOME),
+        ):
+            self.time("madensenet's first run, 5 slides", *call, fresh=True)
+            self.time("a later one", *call, fresh=True)
 
     def heatmap(self):
         huge = slide(self.scratch, "huge")

@@ -64,13 +64,14 @@ def _export(checkpoint: Checkpoint) -> bytes:
     inputs = checkpoint.card.inputs
     views = [torch.zeros(2, 3, inputs.input_size, inputs.input_size) for _ in inputs.sizes]
     names = [f"view{number}" for number in range(len(views))]
+    network = checkpoint.load().requires_grad_(False)  # or tracing keeps every activation
     graph: Any = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but several times quicker than its successor.
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
         torch.onnx.export(
-            _Scoring(checkpoint.load()).eval(),
+            _Scoring(network).eval(),
             (views,),
             graph,
             input_names=names,
