@@ -136,8 +136,11 @@ class Inference(Stage):
         device = choose_device(self.device if place.gpu is None else f"cuda:{place.gpu}")
         cores = max(worker_count(self.workers) // place.sharers, 1)
         readers.grow(readers_to_feed(device.type, cores))
-        if place.workload.slides > 1 and (place.workload.remote or device.type == "cuda"):
-            readers.grow(2)  # or the next slide's survey or download would leave the device idle
+        # A second reader surveys or downloads the next slide while this one's pixels keep coming.
+        # It takes 300 MB, and gains little where the network already fills both of two cores.
+        cores_to_spare = cores > 2 or device.type == "cuda"
+        if place.workload.slides > 1 and (cores_to_spare or place.workload.remote):
+            readers.grow(2)
         models = []
         for given in self.checkpoints:
             # A worker has its own copy of a bundled model, perhaps in another place.
