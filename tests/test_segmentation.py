@@ -135,7 +135,7 @@ def test_frames_train_evaluate_and_get_masks_of_their_own_size(tmp_path):
 def test_trained_on_slides_it_outlines_a_lesion_on_another(manifest, tmp_path):
     start = untrained(tmp_path / "s.safetensors", sizes=(256,), stride=192)
     settings = {"epochs": 4, "samples_per_epoch": 480, "patches_per_slide": 60, **QUICK}
-    # With statistics from batches of eight, so short a run learns whole windows and no outline.
+    # Statistics from batches of eight, and random stains, make so short a run erratic.
     settings |= {"freeze_norms": True, "stain_augmentation": False}
     (trained,) = train(manifest, tmp_path / "run", model=start, **settings)
     (outcome,) = run(manifest.parent / "5.svs", tmp_path / "out", model=trained.folder)

@@ -100,6 +100,7 @@ def require_space(path: Path, size: int, remedy: str) -> None:
     """Refuse, before any work is done, to write `size` bytes that will not fit."""
     free = shutil.disk_usage(next(p for p in path.absolute().parents if p.exists())).free
     if size > free:
+        # The message names the output, not its draft.
         path = Path(*(part for part in path.parts if not part.startswith(DRAFT)))
         raise StoreError(
             f"{path}: needs up to {size / 1e6:,.0f} MB, but the disk has {free / 1e6:,.0f} MB free."

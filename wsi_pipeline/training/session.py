@@ -103,6 +103,7 @@ class Session:
             Batches(card.inputs, recipe, self.accelerator.device, self.readers),
             self.accelerator,
             self.progress,
+            on_slides=self.data.slides,
             seen={part: sorted(contents) for part, contents in seen.items()},
             lenders=[hub.full_name(name) for name in backbones] if recipe.slim else [],
         )

@@ -26,7 +26,7 @@ from .curves import draw_curves
 from .judge import judge_classes, judge_masks, window_results
 from .optimise import make_optimizer, rates_at
 from .recipe import Recipe
-from .samples import Sample, Stored
+from .samples import Sample
 from .state import State, load_state, save_state
 
 RESUME = "resume.safetensors"
@@ -57,6 +57,7 @@ class Trainer:
     batches: Batches
     accelerator: Accelerator
     progress: Progress
+    on_slides: bool
     seen: dict[str, list[str]]
     lenders: Sequence[str]
     """The hub backbones that a slim checkpoint borrows from."""
@@ -138,7 +139,7 @@ class Trainer:
     def _finish_epoch(self, state: State, valid: Sequence[Sample], rates: dict[str, float]) -> None:
         results = self.predict(valid, "Validating")
         scores = (
-            judge_masks(results, "valid", isinstance(valid[0].source, Stored))
+            judge_masks(results, "valid", self.on_slides)
             if self.network.dense
             else judge_classes([sample.label for sample in valid], results, "valid")
         )
